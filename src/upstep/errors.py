@@ -1,0 +1,25 @@
+"""The errors and warnings that upstep raises on purpose."""
+
+
+class UpstepError(ValueError):
+    """Bad input. The message names the cause and what to do about it."""
+
+
+class SpecError(UpstepError):
+    """A spec is malformed or contradicts itself."""
+
+
+class DataError(UpstepError):
+    """A table cannot be read, or does not fit the spec."""
+
+
+class ModelError(UpstepError):
+    """A model is damaged, or cannot be turned into a policy."""
+
+
+class GoalError(UpstepError):
+    """No rule was found that meets the stated limits."""
+
+
+class UpstepWarning(UserWarning):
+    """A result is right, but probably not what was wanted."""

@@ -1,0 +1,21 @@
+"""Say what people can change and at what cost."""
+
+from upstep.spec.costs import CostBlock
+from upstep.spec.feature import Feature, Role
+from upstep.spec.names import Level, match_key, show, suggest
+from upstep.spec.resolve import ColumnSummary, resolve
+from upstep.spec.spec import Rule, Spec
+
+__all__ = [
+    "ColumnSummary",
+    "CostBlock",
+    "Feature",
+    "Level",
+    "Role",
+    "Rule",
+    "Spec",
+    "match_key",
+    "resolve",
+    "show",
+    "suggest",
+]

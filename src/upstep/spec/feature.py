@@ -1,0 +1,142 @@
+"""What one feature is, how people can change it and at what cost."""
+
+import math
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from upstep.spec.document import Document
+from upstep.spec.limits import MAX_LEVELS
+from upstep.spec.names import Level, match_key
+
+Role = Literal["improvable", "manipulable", "unactionable"]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+NUMERIC_KEYS = ("min", "max", "step", "bins")
+
+
+class Feature(Document):
+    """One scored column. Keys left as None come from the training data; see docs/spec.md."""
+
+    role: Role
+    unit_change: Positive | None = None
+    most_change: Positive | None = None
+    min: float | None = None
+    max: float | None = None
+    step: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    direction: Literal["up", "down", "any"] | None = None
+    max_change: Annotated[float, Field(ge=0)] | None = None
+    categories: tuple[Level, ...] | Literal["auto"] | None = None
+    ordered: bool = False
+    switch_cost: Positive | dict[str, dict[str, Positive]] | None = None
+    special: tuple[int | FiniteFloat | str, ...] = ()
+    missing: bool | None = None
+    disclose_cost: Positive | None = None
+    disclose_value: Level | None = None
+    withhold_cost: Positive | None = None
+    bins: tuple[FiniteFloat, ...] | Literal["auto"] | None = None
+    monotone: Literal["up", "down"] | None = None
+    follows: bool = False
+
+    @property
+    def actionable(self) -> bool:
+        return self.role != "unactionable"
+
+    @property
+    def categorical(self) -> bool:
+        return self.categories is not None
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        """The categories, then any special codes not among them. Arrays hold a position in this tuple."""
+        if not isinstance(self.categories, tuple):
+            return ()
+        listed = {match_key(level) for level in self.categories}
+        return self.categories + tuple(code for code in self.special if match_key(code) not in listed)
+
+    @property
+    def edges(self) -> tuple[float, ...]:
+        """The upper ends of all bins but the last. A bin includes its upper end."""
+        return self.bins if isinstance(self.bins, tuple) else ()
+
+    @property
+    def linear(self) -> bool:
+        """Whether the score rises in proportion to the value."""
+        return not self.categorical and self.bins is None
+
+    @property
+    def yes_no(self) -> bool:
+        return (self.min, self.max, self.step) == (0, 1, 1)
+
+    @property
+    def changes_state(self) -> bool:
+        """Whether the value can be disclosed or withheld."""
+        return self.disclose_cost is not None or self.withhold_cost is not None
+
+    def position(self, level: object) -> int:
+        """Return where a category stands in `levels`, however it is spelled."""
+        keys = [match_key(known) for known in self.levels]
+        if match_key(level) not in keys:
+            raise ValueError(f"{level!r} is not one of the categories {list(self.levels)}")
+        return keys.index(match_key(level))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.unit_change and self.most_change:
+            raise ValueError("give unit_change or most_change, not both")
+        if self.follows and self.actionable:
+            raise ValueError("only an unactionable feature can have follows = true")
+        if self.changes_state and not self.actionable:
+            raise ValueError("disclose_cost and withhold_cost need an improvable or manipulable role")
+        if self.changes_state and self.missing is False:
+            raise ValueError("disclose_cost and withhold_cost need missing values, but missing = false")
+        if max(len(self.levels), len(self.edges), len(self.special)) > MAX_LEVELS:
+            raise ValueError(f"it has more than the limit of {MAX_LEVELS:,} categories, bins or codes")
+        if self.categorical:
+            self._check_categories()
+        else:
+            self._check_numbers()
+        return self
+
+    def _check_numbers(self) -> None:
+        low = -math.inf if self.min is None else self.min
+        high = math.inf if self.max is None else self.max
+        if not low <= high or low == math.inf or high == -math.inf:
+            raise ValueError(f"min ({low:g}) and max ({high:g}) leave no value between them")
+        if any(left >= right for left, right in pairwise(self.edges)):
+            raise ValueError(f"bins must rise strictly, got {list(self.edges)}")
+        if self.ordered:
+            raise ValueError("ordered = true needs a list of categories, lowest first")
+        if self.switch_cost is not None:
+            raise ValueError('switch_cost needs categories: list them, or set categories = "auto"')
+        if any(isinstance(value, str) for value in (*self.special, self.disclose_value)):
+            raise ValueError("special codes and disclose_value are numbers, unless categories is set")
+        if len(set(self.special)) < len(self.special):
+            raise ValueError(f"special lists a code twice: {list(self.special)}")
+
+    def _check_categories(self) -> None:
+        for key in NUMERIC_KEYS:
+            if getattr(self, key) is not None:
+                raise ValueError(f"{key} is for numbers, but this feature has categories")
+        if self.follows:
+            raise ValueError("a category cannot follow; code it as a number")
+        if self.switch_cost and (self.unit_change or self.most_change):
+            raise ValueError("give switch_cost or unit_change (in levels), not both")
+        needs_order = self.direction in ("up", "down") or self.monotone or self.max_change is not None
+        if needs_order and not self.ordered:
+            raise ValueError("direction, monotone and max_change need ordered = true on categories")
+        if self.categories == "auto":
+            if self.ordered:
+                raise ValueError("ordered = true needs a list of categories, lowest first")
+            return
+        if not self.categories:
+            raise ValueError("categories is empty")
+        if len({match_key(level) for level in self.levels}) < len(self.levels):
+            raise ValueError(f"two of the categories {list(self.levels)} differ only in case or spelling")
+        if self.disclose_value is not None:
+            self.position(self.disclose_value)
+        if isinstance(self.switch_cost, dict):
+            for source, targets in self.switch_cost.items():
+                for level in (source, *targets):
+                    self.position(level)
