@@ -1,0 +1,80 @@
+"""Approve/deny rules that stay accurate when people game them, and advice that really wins approval."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from upstep import baselines
+    from upstep.audit.audit import audit_policy
+    from upstep.audit.checks import check
+    from upstep.audit.comparison import compare
+    from upstep.audit.monitoring import monitor
+    from upstep.audit.report import report
+    from upstep.errors import DataError, GoalError, ModelError, SpecError, UpstepError, UpstepWarning
+    from upstep.estimator import StrategicClassifier, strategic_scorer
+    from upstep.policy.policy import Policy
+    from upstep.spec import CostBlock, Feature, Rule, Spec
+    from upstep.tables.draft import draft_spec
+    from upstep.tables.options import ReadOptions, Source
+    from upstep.tables.read import read_table
+    from upstep.training.frontier import frontier
+    from upstep.training.goal import Goal
+
+# Names load on first use, so that the command line starts quickly.
+_HOMES = {
+    "audit.audit": ["audit_policy"],
+    "audit.checks": ["check"],
+    "audit.comparison": ["compare"],
+    "audit.monitoring": ["monitor"],
+    "audit.report": ["report"],
+    "errors": ["DataError", "GoalError", "ModelError", "SpecError", "UpstepError", "UpstepWarning"],
+    "estimator": ["StrategicClassifier", "strategic_scorer"],
+    "policy.policy": ["Policy"],
+    "spec": ["CostBlock", "Feature", "Rule", "Spec"],
+    "tables.draft": ["draft_spec"],
+    "tables.options": ["ReadOptions", "Source"],
+    "tables.read": ["read_table"],
+    "training.frontier": ["frontier"],
+    "training.goal": ["Goal"],
+}
+
+__all__ = [
+    "CostBlock",
+    "DataError",
+    "Feature",
+    "Goal",
+    "GoalError",
+    "ModelError",
+    "Policy",
+    "ReadOptions",
+    "Rule",
+    "Source",
+    "Spec",
+    "SpecError",
+    "StrategicClassifier",
+    "UpstepError",
+    "UpstepWarning",
+    "audit_policy",
+    "baselines",
+    "check",
+    "compare",
+    "draft_spec",
+    "frontier",
+    "monitor",
+    "read_table",
+    "report",
+    "strategic_scorer",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "baselines":
+        return import_module("upstep.baselines")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"upstep.{home}"), name)
+    raise AttributeError(f"module 'upstep' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

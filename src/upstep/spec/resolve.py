@@ -51,7 +51,9 @@ def _resolved_keys(
             keys |= {"switch_cost": 1 / (unit or ease), "unit_change": None}
         return keys
     if not (feature.actionable or feature.follows):
-        return keys
+        # The range binds nobody, but it tells a reader whether 35% means 35 or 0.35.
+        unstated = summary and feature.min is None and feature.max is None
+        return keys | {"min": summary.low, "max": summary.high} if summary and unstated else keys
 
     low, high = (summary.low, summary.high) if summary else (-math.inf, math.inf)
     if feature.follows and summary and (low, high) != (0, 1):

@@ -176,7 +176,7 @@ def _inequality(difference: _Sum, sign: int, strict: bool) -> Inequality:
         {name: sign * factor for (time, name), factor in difference.items() if time == wanted and factor}
         for wanted in ("new", "old")
     )
-    return Inequality(new, old, -sign * difference.get(_CONSTANT, 0), strict)
+    return Inequality(new, old, float(-sign * difference.get(_CONSTANT, 0)), strict)
 
 
 def _join(parts: list[Condition], every: bool) -> Condition:

@@ -1,0 +1,1 @@
+"""The published rule: decide, respond, flipsets, reasons, its figures by group, its file."""

@@ -1,0 +1,206 @@
+"""Work out flipsets for one part of a table."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upstep.errors import DataError, UpstepError
+from upstep.policy.game import Game
+from upstep.response.interface import check_using
+from upstep.response.moves import Moves, Request, affordable, changed
+from upstep.response.printing import round_moves
+from upstep.spec import Spec, suggest
+from upstep.tables.columns import header_key
+from upstep.tables.encode import encode
+from upstep.tables.part import Part
+
+STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided")
+APPROVED, WITHIN_BUDGET, OVER_BUDGET, LOCKED_OUT, UNDECIDED = map(np.uint8, range(5))
+MAX_ALTERNATIVES = 20
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What is asked of advice; see `Policy.flipsets`."""
+
+    using: str = "improvable"
+    max_changes: int | None = None
+    alternatives: int = 1
+    margin: float = 0.0
+    time_limit: float = 10.0
+    frozen: Mapping[str, np.ndarray | bool] = field(default_factory=dict)
+    frozen_column: str | None = None
+
+    @classmethod
+    def of(cls, spec: Spec, frozen: Any = None, **options: Any) -> "Wishes":
+        return cls(frozen=frozen_masks(frozen, spec), **options)
+
+    def __post_init__(self) -> None:
+        check_using(self.using)
+        if self.max_changes is not None and not (self.max_changes >= 1 and self.max_changes % 1 == 0):
+            raise UpstepError(f"max_changes must be a whole number from 1 up, not {self.max_changes}.")
+        if self.alternatives not in range(1, MAX_ALTERNATIVES + 1):
+            raise UpstepError(f"alternatives must be from 1 to {MAX_ALTERNATIVES}, not {self.alternatives}.")
+        if not 0 <= self.margin < np.inf:
+            raise UpstepError(f"margin must be zero or more, not {self.margin}.")
+        if not self.time_limit >= 0:
+            raise UpstepError(f"time_limit must be zero or more seconds, not {self.time_limit}.")
+
+
+def frozen_masks(
+    frozen: Mapping[str, Any] | Collection[str] | None, spec: Spec
+) -> dict[str, np.ndarray | bool]:
+    """Check what `Policy.flipsets` was told that people cannot change."""
+    if frozen is None:
+        return {}
+    given = (
+        frozen
+        if isinstance(frozen, Mapping)
+        else dict.fromkeys([frozen] if isinstance(frozen, str) else frozen, True)
+    )
+    masks: dict[str, np.ndarray | bool] = {}
+    for name, flags in given.items():
+        mask = np.asarray(flags)
+        if name not in spec.features:
+            raise UpstepError(f"cannot freeze {name!r}: it is not a feature.{suggest(name, spec.features)}")
+        if mask.dtype != bool or mask.ndim > 1:
+            raise UpstepError(f"frozen[{name!r}] must be True, or one True or False a row.")
+        masks[name] = mask if mask.ndim else bool(mask)
+    return masks
+
+
+@dataclass(frozen=True)
+class Lines:
+    """One line a change, and one for each person who has no change to make. Rows count within the part."""
+
+    row: np.ndarray
+    plan: np.ndarray  # from 1, or 0 where there is none
+    status: np.ndarray
+    cost: np.ndarray
+    column: np.ndarray  # the number of features where there is no change
+    old: np.ndarray
+    new: np.ndarray
+    breaks_spec: np.ndarray
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The flipsets of one part."""
+
+    first_row: int
+    ids: pl.Series | None
+    status: np.ndarray
+    cost: np.ndarray
+    lines: Lines
+
+
+def advise(game: Game, wishes: Wishes, part: Part) -> Advice:
+    people = encode(part, game.spec)
+    scores = game.card.score(people.values)
+    rows = np.flatnonzero(scores < 0)
+    frozen = _frozen(game.spec, wishes, part)
+    request = Request(
+        margin=wishes.margin,
+        max_changes=wishes.max_changes and int(wishes.max_changes),
+        frozen=None if frozen is None else frozen[rows],
+        time_limit=wishes.time_limit,
+    )
+    status, cost = np.full(len(people), APPROVED), np.zeros(len(people))
+    plans = []
+    for plan in range(1, wishes.alternatives + 1):
+        old = people.values[rows]
+        exact = game.response.cheapest(game.card, old, scores[rows], wishes.using, request)
+        moves = round_moves(game.card, game.response.referee, old, exact, wishes.margin)
+        own = _statuses(moves, game.spec.budget)
+        if plan == 1:
+            status[rows], cost[rows] = own, moves.cost
+        plans.append(_changes(game, plan, rows, old, moves, own))
+        if plan < wishes.alternatives:
+            found = np.isfinite(moves.cost)
+            used = changed(old, exact.values) & [feature.actionable for feature in game.card.slots.features]
+            earlier = (
+                used[:, None] if request.earlier is None else np.hstack([request.earlier, used[:, None]])
+            )
+            rows = rows[found]
+            request = replace(
+                request, earlier=earlier[found], frozen=None if frozen is None else frozen[rows]
+            )
+    return Advice(
+        part.first_row, people.ids, status, cost, _interleave(plans, status, cost, len(game.spec.features))
+    )
+
+
+def _statuses(moves: Moves, budget: float) -> np.ndarray:
+    found = np.where(affordable(moves.cost, budget), WITHIN_BUDGET, OVER_BUDGET)
+    return np.where(moves.proved, np.where(np.isfinite(moves.cost), found, LOCKED_OUT), UNDECIDED)
+
+
+def _changes(
+    game: Game, plan: int, rows: np.ndarray, old: np.ndarray, moves: Moves, status: np.ndarray
+) -> Lines:
+    cells = np.flatnonzero(changed(old, moves.values) if game.card.slots.tabled else old != moves.values)
+    person = cells // old.shape[1]
+    breaks = np.zeros(len(old), bool)
+    if game.response_name == "ideal":
+        breaks = game.referee.breaks_limits(old, moves.values) | game.referee.breaks_rules(old, moves.values)
+    return Lines(
+        rows[person],
+        np.full(len(cells), plan, np.uint8),
+        status[person],
+        moves.cost[person],
+        cells - person * old.shape[1],
+        old.take(cells),
+        moves.values.take(cells),
+        breaks[person],
+    )
+
+
+def _interleave(plans: list[Lines], status: np.ndarray, cost: np.ndarray, features: int) -> Lines:
+    """Put the lines in order of person, then plan, leaving one for each person without a plan."""
+    counts = [np.bincount(lines.row, minlength=len(status)) for lines in plans]
+    lengths = np.maximum(sum(counts), 1)
+    row = np.repeat(np.arange(len(status)), lengths)
+    size = len(row)
+    merged = Lines(
+        row,
+        np.zeros(size, np.uint8),
+        status[row],
+        cost[row],
+        np.full(size, features, np.uint16),
+        np.full(size, np.nan),
+        np.full(size, np.nan),
+        np.zeros(size, bool),
+    )
+    starts = np.cumsum(lengths) - lengths
+    for lines, count in zip(plans, counts, strict=True):
+        places = np.arange(len(lines.row)) + (starts - np.cumsum(count) + count)[lines.row]
+        for name in ("plan", "status", "cost", "column", "old", "new", "breaks_spec"):
+            getattr(merged, name)[places] = getattr(lines, name)
+        starts += count
+    return merged
+
+
+def _frozen(spec: Spec, wishes: Wishes, part: Part) -> np.ndarray | None:
+    if not wishes.frozen and wishes.frozen_column is None:
+        return None
+    frozen = np.zeros((part.rows, len(spec.features)), bool)
+    columns = {header_key(name): column for column, name in enumerate(spec.features)}
+    for name, mask in wishes.frozen.items():
+        flags = mask if isinstance(mask, bool) else mask[part.first_row : part.first_row + part.rows]
+        if not isinstance(flags, bool) and len(flags) < part.rows:
+            raise DataError(f"frozen[{name!r}] has {len(mask):,} values, but the table has more rows.")  # type: ignore[arg-type]
+        frozen[:, spec.names().index(name)] = flags
+    if wishes.frozen_column is not None:
+        cells = part.series(wishes.frozen_column).cast(pl.String).fill_null("")
+        for cell in cells.unique(maintain_order=True):
+            rows = (cells == cell).to_numpy()
+            for name in filter(None, map(str.strip, re.split("[;,|]", cell))):
+                if header_key(name) not in columns:
+                    where = f"row {part.first_row + rows.argmax()}, column {wishes.frozen_column!r}"
+                    raise DataError(f"{where}: {name!r} is not a feature.{suggest(name, spec.features)}")
+                frozen[rows, columns[header_key(name)]] = True
+    return frozen

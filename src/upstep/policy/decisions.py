@@ -1,0 +1,143 @@
+"""Decisions, with the principal reasons for each denial."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from upstep.errors import DataError, UpstepError
+from upstep.policy.advice import Wishes, advise
+from upstep.policy.flipsets import Flipset, Flipsets, decoded, named, with_identity
+from upstep.policy.game import Game
+from upstep.policy.reference import Reference
+from upstep.response.scorecard import Scorecard
+from upstep.spec import Level, Spec, show
+from upstep.tables.encode import encode
+from upstep.tables.frames import slice_part
+from upstep.tables.part import Part
+from upstep.tables.partitions import Partitions
+
+MOST_REASONS = 4
+
+
+def benchmarks(reference: Reference, method: str) -> np.ndarray:
+    """Return the mean term of each feature among applicants near the cutoff, or among all."""
+    return np.array(
+        [p.cutoff_term if method == "cutoff" else p.mean_term for p in reference.features.values()]
+    )
+
+
+def rank_reasons(card: Scorecard, typical: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the features that fall farthest short, and how far: (reasons, rows), padded with no feature."""
+    shortfalls = np.subtract(typical, card.terms(values).T, order="C")
+    shortfalls[shortfalls <= 1e-12 * np.abs(typical)] = 0  # the mean of equal terms is not quite that term
+    columns, sizes, rows = [], [], np.arange(len(values))
+    for _ in range(MOST_REASONS):
+        worst = shortfalls.argmax(axis=1)
+        sizes.append(shortfalls[rows, worst])
+        columns.append(np.where(sizes[-1] > 0, worst, len(typical)))
+        shortfalls[rows, worst] = 0
+    return np.array(columns), np.array(sizes)
+
+
+def decision_frame(card: Scorecard, typical: np.ndarray | None, part: Part) -> pl.DataFrame:
+    spec = card.slots.spec
+    people = encode(part, spec)
+    scores = card.score(people.values)
+    columns = {"approved": pl.Series(scores >= 0), "score": pl.Series(scores)}
+    if typical is not None:
+        reasons = np.full((MOST_REASONS, len(people)), len(typical), np.uint32)
+        denied = np.flatnonzero(scores < 0)
+        for start in range(0, len(denied), 8192):
+            rows = denied[start : start + 8192]
+            reasons[:, rows] = rank_reasons(card, typical, people.values[rows])[0]
+        columns |= {f"reason_{rank}": named(spec.names(), codes) for rank, codes in enumerate(reasons, 1)}
+    return with_identity(columns, part.first_row + np.arange(len(people)), people.ids, spec.id)
+
+
+@dataclass(frozen=True)
+class Reason:
+    """A feature on which a person scores below the applicants they are compared with."""
+
+    feature: str
+    value: Level | None
+    shortfall: float
+    actionable: bool
+
+    def __str__(self) -> str:
+        fixed = "" if self.actionable else ", which cannot be changed"
+        return f"{self.feature} is {show(self.value)}{fixed} ({self.shortfall:.3g} short)"
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """One person's decision, reasons and options."""
+
+    approved: bool
+    score: float
+    reasons: tuple[Reason, ...]
+    compared_with: str
+    flipset: Flipset
+
+    def __repr__(self) -> str:
+        who = f"Row {self.flipset.row}" + ("" if self.flipset.id is None else f" (ID {self.flipset.id})")
+        lines = [
+            f"{who} is {'approved' if self.approved else 'denied'}: the score is {self.score:.3g}, and approval needs 0."
+        ]
+        if self.reasons:
+            lines += ["", f"Principal reasons, compared with {self.compared_with}:"]
+            lines += [f"  {rank}. {reason}" for rank, reason in enumerate(self.reasons, 1)]
+        if self.flipset.plans:
+            lines += [
+                "",
+                "Any one of these wins approval:" if len(self.flipset.plans) > 1 else "This wins approval:",
+            ]
+            lines += [f"  {rank}. {plan}" for rank, plan in enumerate(self.flipset.plans, 1)]
+        elif not self.approved:
+            lines += ["", str(self.flipset)]
+        return "\n".join(lines)
+
+
+def find_person(table: Partitions[Part], spec: Spec, row: int | None, identity: object) -> Part:
+    """Return the one row with this number or ID. With neither, the table must have only one."""
+    if row is not None and identity is not None:
+        raise UpstepError("pick the person by row or by ID, not both.")
+
+    def matches(part: Part) -> list[Part]:
+        places = np.arange(part.rows)
+        if row is not None:
+            places = places[places == row - part.first_row]
+        elif identity is not None:
+            cells = (
+                part.series(str(spec.id)).cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
+            )
+            places = np.flatnonzero(cells.eq_missing(show(identity).strip()))
+        return [slice_part(part, int(place), 1) for place in places[:2]]
+
+    found = [person for people in table.map(matches) for person in people]
+    if len(found) == 1:
+        return found[0]
+    if row is not None:
+        raise DataError(f"the table has no row {row}. Rows count from 0, below the header.")
+    if identity is None:
+        raise UpstepError("say which person to explain, with --row or --id.")
+    rows = f"rows {found[0].first_row} and {found[1].first_row} both have" if found else "no row has"
+    raise DataError(f"{rows} the {spec.id} {identity!r}.")
+
+
+def explain_person(
+    game: Game, typical: np.ndarray | None, method: str, wishes: Wishes, person: Part
+) -> Explanation:
+    values = encode(person, game.spec).values
+    score = float(game.card.score(values)[0])
+    reasons = []
+    if score < 0 and typical is not None:
+        for (column,), (size,) in zip(*rank_reasons(game.card, typical, values), strict=True):
+            if size > 0:
+                name, feature = game.spec.names()[column], game.card.slots.features[column]
+                reasons.append(
+                    Reason(name, decoded(feature, values[0, column]), float(size), feature.actionable)
+                )
+    peers = "applicants just above the cutoff" if method == "cutoff" else "all applicants"
+    flipset = Flipsets(game, [advise(game, wishes, person)])[person.first_row]
+    return Explanation(score >= 0, score, tuple(reasons), peers, flipset)

@@ -1,0 +1,233 @@
+"""Advice as users see it: a sequence of people, a frame, or sentences."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from upstep.display import Grid, Result, percent
+from upstep.policy.advice import STATUSES, Advice
+from upstep.policy.game import Game
+from upstep.response.scorecard import Scorecard
+from upstep.spec import Feature, Level, show
+
+ROLE_NAMES = ("improvable", "manipulable", "follows")
+_NO_PLAN = {
+    "approved": "Approved as is.",
+    "locked_out": "No allowed change wins approval.",
+    "undecided": "The solver reached its limit before it found a way in or proved that there is none.",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One feature's part in a plan. A value of None is a missing one."""
+
+    feature: str
+    role: str
+    old: Level | None
+    new: Level | None
+    sentence: str
+
+    def __str__(self) -> str:
+        return self.sentence
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Changes that together win approval."""
+
+    status: str
+    cost: float
+    changes: tuple[Change, ...]
+    breaks_spec: bool  # only the paper's ideal people ever do
+
+    def __str__(self) -> str:
+        steps = "; ".join(map(str, self.changes))
+        status = "maybe not the cheapest" if self.status == "undecided" else self.status.replace("_", " ")
+        caveat = "; ignores the spec's limits" if self.breaks_spec else ""
+        return f"{steps[0].upper()}{steps[1:]} (cost {self.cost:.3g}, {status}{caveat})."
+
+
+@dataclass(frozen=True)
+class Flipset:
+    """One person's status and plans, cheapest first."""
+
+    row: int
+    id: object
+    status: str
+    cost: float
+    plans: tuple[Plan, ...]
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """The changes of the cheapest plan."""
+        return self.plans[0].changes if self.plans else ()
+
+    def __str__(self) -> str:
+        return "\nOr: ".join(map(str, self.plans)) if self.plans else _NO_PLAN[self.status]
+
+
+class Flipsets(Result):
+    """Advice for each row of a table. Index it for one person; its frame has a line a change."""
+
+    def __init__(self, game: Game, parts: list[Advice]) -> None:
+        self._game, self._parts = game, parts
+
+    def __len__(self) -> int:
+        return self._parts[-1].first_row + len(self._parts[-1].status)
+
+    def __iter__(self) -> Iterator[Flipset]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, row: int) -> Flipset:
+        row = range(len(self))[row]
+        part = self._parts[bisect_right(self._parts, row, key=lambda part: part.first_row) - 1]
+        person, lines = row - part.first_row, part.lines
+        own = np.arange(*np.searchsorted(lines.row, [person, person + 1]))
+        plans = []
+        for plan in range(1, lines.plan[own[-1]] + 1):
+            places = own[lines.plan[own] == plan]
+            changes = tuple(
+                _change(self._game.card, lines.column[p], lines.old[p], lines.new[p]) for p in places
+            )
+            first = places[0]
+            plans.append(
+                Plan(
+                    STATUSES[lines.status[first]],
+                    float(lines.cost[first]),
+                    changes,
+                    bool(lines.breaks_spec[first]),
+                )
+            )
+        identity = None if part.ids is None else part.ids[person]
+        return Flipset(row, identity, STATUSES[part.status[person]], float(part.cost[person]), tuple(plans))
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """Each person's status."""
+        return np.array(STATUSES, object)[np.concatenate([part.status for part in self._parts])]
+
+    @cached_property
+    def cost(self) -> np.ndarray:
+        """Each person's cheapest cost: 0 if approved, and infinite with no plan."""
+        return np.concatenate([part.cost for part in self._parts])
+
+    def to_polars(self) -> pl.DataFrame:
+        return pl.concat([advice_frame(self._game, part) for part in self._parts])
+
+    def grids(self) -> list[Grid]:
+        counts = sum(count_statuses(part) for part in self._parts)
+        denied = (self[int(row)] for row in np.flatnonzero(self.cost > 0))
+        sample = [[str(person.row), str(person).replace("\n", " ")] for person in islice(denied, 5)]
+        return [status_grid(np.asarray(counts)), Grid("The first who are denied", ["Row", "Advice"], sample)]
+
+
+def count_statuses(advice: Advice) -> np.ndarray:
+    return np.bincount(advice.status, minlength=len(STATUSES))
+
+
+def status_grid(counts: np.ndarray) -> Grid:
+    total = counts.sum()
+    rows = [
+        [name, f"{count:,}", percent(count / total)]
+        for name, count in zip(STATUSES, counts, strict=True)
+        if count
+    ]
+    return Grid(f"Flipsets for {total:,} people", ["Status", "People", "Share"], rows)
+
+
+def with_identity(
+    columns: dict[str, pl.Series], rows: np.ndarray, ids: pl.Series | None, id_name: str | None
+) -> pl.DataFrame:
+    """Put the row number, and the ID if there is one, before an output's columns."""
+    front = {"row": pl.Series(rows, dtype=pl.Int64)}
+    if ids is not None and id_name is not None:
+        front[f"{id_name}_id" if id_name in columns or id_name == "row" else id_name] = ids
+    return pl.DataFrame(front | columns)
+
+
+def named(names: list[str] | tuple[str, ...], codes: np.ndarray) -> pl.Series:
+    """Look up names by position. One past the last is null."""
+    return pl.Series([*names, None], dtype=pl.Enum(list(dict.fromkeys(names)))).gather(
+        codes.astype(np.uint32)
+    )
+
+
+def advice_frame(game: Game, advice: Advice) -> pl.DataFrame:
+    lines, features = advice.lines, game.card.slots.features
+    roles = np.array(
+        [*(ROLE_NAMES.index(_role(feature, False)) for feature in features), len(ROLE_NAMES)], np.uint8
+    )[lines.column]
+    if any(feature.withhold_cost for feature in features):
+        roles[np.isnan(lines.new) & (lines.plan > 0)] = ROLE_NAMES.index("manipulable")
+    columns = {
+        "status": named(STATUSES, lines.status),
+        "plan": pl.Series(lines.plan).replace(0, None),
+        "cost": pl.Series(np.where(np.isfinite(lines.cost), lines.cost, np.nan), nan_to_null=True),
+        "feature": named(game.spec.names(), lines.column),
+        "role": named(ROLE_NAMES, roles),
+        "old": _cells(features, lines.column, lines.old),
+        "new": _cells(features, lines.column, lines.new),
+    }
+    if game.response_name == "ideal":
+        columns["breaks_spec"] = pl.Series(lines.breaks_spec)
+    ids = None if advice.ids is None else advice.ids.gather(lines.row)
+    return with_identity(columns, advice.first_row + lines.row, ids, game.spec.id)
+
+
+def _cells(features: list[Feature], columns: np.ndarray, values: np.ndarray) -> pl.Series:
+    """Return numbers, or text if any category with a text value can change."""
+    categories = {j: f.levels for j, f in enumerate(features) if f.categorical and f.actionable}
+    as_text = any(isinstance(level, str | bool) for levels in categories.values() for level in levels)
+    cells = pl.Series(values, nan_to_null=True)
+    cells = cells.cast(pl.String).str.strip_suffix(".0") if as_text else cells
+    for column, levels in categories.items():
+        places = np.flatnonzero((columns == column) & ~np.isnan(values))
+        names = pl.Series([show(level) if as_text else float(level) for level in levels])
+        cells = cells.clone().scatter(places, names.gather(values[places].astype(np.uint32)))
+    return cells
+
+
+def _role(feature: Feature, withheld: bool) -> str:
+    return "manipulable" if withheld else feature.role if feature.actionable else "follows"
+
+
+def decoded(feature: Feature, value: float) -> Level | None:
+    return None if value != value else feature.levels[int(value)] if feature.categorical else float(value)
+
+
+def _change(card: Scorecard, column: int, before: float, after: float) -> Change:
+    name, feature = card.slots.spec.names()[column], card.slots.features[column]
+    old, new = decoded(feature, before), decoded(feature, after)
+    if new is None:
+        sentence = f"withhold {name}"
+    elif old is None:
+        sentence = f"disclose {name}, if it is {show(new)}"
+    elif feature.follows:
+        sentence = f"with that, {name} goes from {show(old)} to {show(new)}"
+    elif feature.categorical:
+        sentence = f"change {name} from {show(old)} to {show(new)}"
+    elif feature.yes_no and {before, after} == {0, 1}:
+        sentence = f"change {name} from {'no to yes' if after else 'yes to no'}"
+    else:
+        verb = "raise" if after > before else "lower"
+        sentence = (
+            f"{verb} {name} from {show(old)} to {show(new)}{_or_beyond(card, int(column), before, after)}"
+        )
+    return Change(name, _role(feature, new is None), old, new, sentence)
+
+
+def _or_beyond(card: Scorecard, column: int, before: float, after: float) -> str:
+    """Say that going farther works too, if no farther bin scores lower."""
+    feature = card.slots.features[column]
+    if feature.linear or after in (feature.min, feature.max):
+        return ""
+    weights = card.weights[card.slots.of(column)][: len(feature.edges) + 1]
+    place = int(np.searchsorted(feature.edges, after))
+    farther = weights[place:] if after > before else weights[: place + 1]
+    return "" if farther.min() < weights[place] else " or above" if after > before else " or below"

@@ -1,0 +1,77 @@
+"""A scorecard and the people who answer it, on arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from upstep.response.interface import Response, make_response
+from upstep.response.moves import Moves, Referee, Request, affordable
+from upstep.response.scorecard import Scorecard
+from upstep.spec import Spec
+
+APPROVED, IMPROVES, GAMES, DENIED = range(4)
+OUTCOMES = ("approved as is", "in by improving", "in only by gaming", "denied")
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What becomes of each person."""
+
+    scores: np.ndarray
+    outcome: np.ndarray  # an index into OUTCOMES
+    cost: np.ndarray  # of the cheapest improving path: 0 if approved, infinite if none was found
+    proved: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    card: Scorecard
+    response_name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Game, (self.card, self.response_name)
+
+    @property
+    def spec(self) -> Spec:
+        return self.card.slots.spec
+
+    @cached_property
+    def response(self) -> Response:
+        return make_response(self.response_name, self.card.slots)
+
+    @cached_property
+    def referee(self) -> Referee:
+        """The judge of the spec's own limits, which ideal people ignore."""
+        return Referee(self.card.slots)
+
+    def cheapest(self, values: np.ndarray, scores: np.ndarray, using: str, budget: float = np.inf) -> Moves:
+        """Return the cheapest moves of people who are denied."""
+        return self.response.cheapest(self.card, values, scores, using, Request(budget))
+
+    def respond(self, values: np.ndarray, using: str, budget: float) -> np.ndarray:
+        """Return everyone's values after their best responses."""
+        scores, moved = self.card.score(values), values.copy()
+        denied = np.flatnonzero(scores < 0)
+        moved[denied] = self.cheapest(values[denied], scores[denied], using, budget).values
+        return moved
+
+    def outcomes(self, values: np.ndarray, budget: float) -> Outcomes:
+        scores = self.card.score(values)
+        outcome, cost = np.full(len(values), APPROVED, np.int8), np.zeros(len(values))
+        proved = np.ones(len(values), bool)
+        denied = np.flatnonzero(scores < 0)
+        improving = self.cheapest(values[denied], scores[denied], "improvable")
+        cost[denied], proved[denied] = improving.cost, improving.proved
+        outcome[denied] = np.where(affordable(improving.cost, budget), IMPROVES, DENIED)
+        if self.can_be_gamed:
+            rest = np.flatnonzero(outcome == DENIED)
+            gaming = self.cheapest(values[rest], scores[rest], "all", budget)
+            outcome[rest[np.isfinite(gaming.cost)]] = GAMES
+            proved[rest] &= gaming.proved | np.isfinite(gaming.cost)
+        return Outcomes(scores, outcome, cost, proved)
+
+    @cached_property
+    def can_be_gamed(self) -> bool:
+        return any(f.role == "manipulable" or f.withhold_cost for f in self.spec.features.values())

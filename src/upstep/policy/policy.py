@@ -1,0 +1,398 @@
+"""The published rule, and all that serving needs."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from upstep.display import Grid, Result
+from upstep.errors import DataError, ModelError, UpstepError
+from upstep.policy import export
+from upstep.policy.advice import STATUSES, Wishes, advise, frozen_masks
+from upstep.policy.coefficients import Imported, read_coefficients
+from upstep.policy.decisions import Explanation, benchmarks, decision_frame, explain_person, find_person
+from upstep.policy.evaluation import Evaluation, conclude, play
+from upstep.policy.file import Calibration, ModelFile, read_model
+from upstep.policy.flipsets import Flipsets, advice_frame, count_statuses
+from upstep.policy.game import Game
+from upstep.policy.reference import ReasonMethod, Reference, describe
+from upstep.policy.weights import make_scorecard, named_weights
+from upstep.response.interface import ResponseName, Using, check_response, check_using
+from upstep.response.scorecard import MISSING, Scorecard
+from upstep.spec import Spec, resolve
+from upstep.tables.columns import Wanted
+from upstep.tables.encode import People, encode
+from upstep.tables.frames import frame_part, split_part, with_values
+from upstep.tables.options import ReadOptions
+from upstep.tables.part import Part
+from upstep.tables.partitions import Partitions, open_labelled, open_table
+from upstep.tables.population import Sample, load_population
+from upstep.tables.survey import discover
+from upstep.tables.write import write_table, write_text
+
+Path = str | PathLike[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy(Result):
+    """A linear approve/deny rule, with the spec that says how people can answer it.
+
+    Wherever a method takes a table `X`, that is a pandas, polars or Arrow frame, an array in spec order,
+    a path (a file, a folder or a glob), a `Source` or a Dask frame. With a `dask.distributed` `client`,
+    the work is done on its workers.
+    """
+
+    card: Scorecard
+    response: ResponseName = "feasible"
+    recourse_weight: float = 0.25  # the λ at which `evaluate` gives the objective
+    calibration: Calibration | None = None
+    reference: Reference | None = None
+
+    def __post_init__(self) -> None:
+        check_response(self.response)
+
+    @classmethod
+    def from_linear(
+        cls, coef: Any, intercept: Any, spec: Spec, reference: Any = None, response: ResponseName = "feasible"
+    ) -> Self:
+        """Wrap a rule that approves when `coef · x + intercept >= 0`.
+
+        `coef` is in spec order or keyed by feature; a feature with several weights takes a mapping like
+        those in `Policy.weights`. `reference` is a table of applicants, from which the spec's gaps are
+        filled and reasons are judged.
+        """
+        if reference is None:
+            return cls(make_scorecard(resolve(spec, None), coef, intercept), response)
+        stated = coef.get if isinstance(coef, Mapping) else lambda name: None
+        given_missing = [
+            name for name in spec.features if isinstance(own := stated(name), Mapping) and MISSING in own
+        ]
+        spec = spec.replace_features({name: {"missing": True} for name in given_missing})
+        population = load_population(open_table(reference, Wanted.of(spec)), spec, labelled=False)
+        card = make_scorecard(population.spec, coef, intercept)
+        return cls(card, response, reference=population.sample.apply(partial(describe_sample, card)))
+
+    @classmethod
+    def from_sklearn(
+        cls,
+        model: Any,
+        spec: Spec,
+        reference: Any = None,
+        *,
+        cutoff: float | None = None,
+        response: ResponseName = "feasible",
+    ) -> Self:
+        """Wrap a fitted linear classifier, alone or at the end of a pipeline.
+
+        The spec's `favorable` picks the class (by default `classes_[1]`). `cutoff` is the least probability
+        of that class that is approved, or the least margin if the model has no probabilities; by default
+        decisions are those of `predict`.
+        """
+        from upstep.policy.pipelines import read_sklearn  # scikit-learn is slow to import
+
+        spec = _as_seen(spec, reference)
+        policy = cls._from_import(read_sklearn(model, spec, cutoff), spec, reference, response)
+        if spec.favorable is None:
+            return policy.with_spec(favorable=np.asarray(model.classes_).tolist()[1])
+        return policy
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Any,
+        spec: Spec,
+        reference: Any = None,
+        *,
+        cutoff: float | None = None,
+        lower_is_better: bool = False,
+        response: ResponseName = "feasible",
+    ) -> Self:
+        """Wrap a table of coefficients or points, which approves totals from `cutoff` up (or down)."""
+        spec = _as_seen(spec, reference)
+        return cls._from_import(
+            read_coefficients(table, spec, cutoff, lower_is_better), spec, reference, response
+        )
+
+    @classmethod
+    def _from_import(cls, rule: Imported, spec: Spec, reference: Any, response: ResponseName) -> Self:
+        weights = np.concatenate([rule.weights[name] for name in spec.features])
+        return cls.from_linear(weights, rule.intercept, spec.replace_features(rule.keys), reference, response)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        model, card = read_model(path)
+        return cls(card, model.response, model.recourse_weight, model.calibration, model.reference)
+
+    def save(self, path: Path) -> None:
+        model = ModelFile(
+            format="upstep-model",
+            version=1,
+            response=self.response,
+            recourse_weight=self.recourse_weight,
+            intercept=self.intercept,
+            weights=self.weights,
+            calibration=self.calibration,
+            spec=self.spec,
+            reference=self.reference,
+        )
+        write_text(path, model.text())
+
+    @property
+    def spec(self) -> Spec:
+        """The spec, with every value that came from the data filled in."""
+        return self.card.slots.spec
+
+    @property
+    def weights(self) -> dict[str, dict[str, float]]:
+        """Each feature's weights by label: "per unit", a bin, a category, "code -9" or "(missing)"."""
+        return named_weights(self.card)
+
+    @property
+    def coef(self) -> np.ndarray:
+        """All weights in spec order and raw units, pointing toward approval."""
+        return self.card.weights
+
+    @property
+    def intercept(self) -> float:
+        return self.card.intercept
+
+    @cached_property
+    def game(self) -> Game:
+        return Game(self.card, self.response)
+
+    def with_response(self, response: ResponseName) -> Self:
+        """Return the same rule, to be judged with the other kind of people."""
+        return replace(self, response=response)
+
+    def with_spec(self, **changes: Any) -> Self:
+        """Return the same rule with other top-level keys in its spec, such as `budget`, `rules` or `groups`."""
+        spec = resolve(self.spec.replace(**changes), None)
+        return replace(self, card=make_scorecard(spec, self.weights, self.intercept))
+
+    def score(self, X: Any, *, client: Any = None) -> np.ndarray:
+        """Return each row's score. Approval takes 0 or more."""
+        return np.concatenate(list(self._open(X, client).map(partial(_score, self.card), "Scoring")))
+
+    def decide(self, X: Any, *, client: Any = None) -> np.ndarray:
+        """Return whether each row is approved as it stands."""
+        return np.concatenate(list(self._open(X, client).map(partial(_decide, self.card), "Deciding")))
+
+    def favorable_probability(self, X: Any, *, client: Any = None) -> np.ndarray:
+        """Return the calibrated chance of a favorable label, for people who have not moved."""
+        if self.calibration is None:
+            raise ModelError("this policy was not trained by upstep, so it has no calibrated probabilities.")
+        log_odds = self.calibration.slope * self.score(X, client=client) + self.calibration.intercept
+        return 0.5 + 0.5 * np.tanh(log_odds / 2)
+
+    def decisions(
+        self, X: Any, *, reasons: ReasonMethod | None = "cutoff", client: Any = None
+    ) -> pl.DataFrame:
+        """Return a line a row: its ID, decision, score and, if the model has a reference, up to four reasons."""
+        return pl.concat(self._decision_frames(X, reasons, client))
+
+    def write_decisions(
+        self, X: Any, path: Path, *, reasons: ReasonMethod | None = "cutoff", client: Any = None
+    ) -> dict[str, int]:
+        """Stream `decisions` to a file, in bounded memory. Return how many were approved and denied."""
+        counts = {"approved": 0, "denied": 0}
+
+        def counted(frame: pl.DataFrame) -> pl.DataFrame:
+            counts["approved"] += (approved := int(frame["approved"].sum()))
+            counts["denied"] += frame.height - approved
+            return frame
+
+        write_table(path, map(counted, self._decision_frames(X, reasons, client)))
+        return counts
+
+    def respond(self, X: Any, using: Using = "all", budget: float | None = None) -> Any:
+        """Return a table in memory as it stands after everyone's exact best response."""
+        check_using(using)
+        if isinstance(X, str | PathLike):
+            raise DataError("respond takes a frame or an array. For a file, use flipsets.")
+        parts = split_part(frame_part(X, Wanted.of(self.spec), ReadOptions()))
+        old = np.concatenate([encode(part, self.spec).values for part in parts])
+        return with_values(X, self.spec, old, self.game.respond(old, using, self._budget(budget)))
+
+    def flipsets(
+        self,
+        X: Any,
+        using: Using = "improvable",
+        *,
+        max_changes: int | None = None,
+        alternatives: int = 1,
+        frozen: Mapping[str, Any] | Collection[str] | None = None,
+        frozen_column: str | None = None,
+        margin: float = 0.0,
+        time_limit: float = 10.0,
+        client: Any = None,
+    ) -> Flipsets:
+        """Return each denied person's cheapest change that wins approval, at any cost.
+
+        Parameters
+        ----------
+        using
+            Which features advice may change.
+        max_changes
+            The most features that one plan may change, not counting followers.
+        alternatives
+            How many plans to give, in order of cost. None contains all the features of an earlier one.
+        frozen
+            Features that nobody can change, or a mapping from a feature to one flag a row.
+        frozen_column
+            A column that lists, for each person, the features that they cannot change.
+        margin
+            The score that a plan must reach, so that it survives a small change of weights.
+        time_limit
+            Seconds that the general solver may spend on one person before they are `undecided`.
+        """
+        masks = frozen_masks(frozen, self.spec)
+        wishes = Wishes(using, max_changes, alternatives, margin, time_limit, masks, frozen_column)
+        result = Flipsets(self.game, list(self._advise(X, wishes, advise, client)))
+        for name, mask in masks.items():
+            if not isinstance(mask, bool) and len(mask) != len(result):
+                raise DataError(f"frozen[{name!r}] has {len(mask):,} values for {len(result):,} rows.")
+        return result
+
+    def write_flipsets(self, X: Any, path: Path, *, client: Any = None, **options: Any) -> dict[str, int]:
+        """Stream `flipsets(X, **options)` to a file, in bounded memory. Return how many have each status."""
+        wishes = Wishes.of(self.spec, **options)
+        counts = np.zeros(len(STATUSES), int)
+
+        def counted(result: tuple[pl.DataFrame, np.ndarray]) -> pl.DataFrame:
+            counts[:] += result[1]
+            return result[0]
+
+        write_table(path, map(counted, self._advise(X, wishes, _advice_frame, client)))
+        return dict(zip(STATUSES, counts.tolist(), strict=True))
+
+    def explain(
+        self,
+        X: Any,
+        row: int | None = None,
+        *,
+        id: object = None,
+        reasons: ReasonMethod = "cutoff",
+        **options: Any,
+    ) -> Explanation:
+        """Explain one person, picked by row (from 0) or by ID. `options` are those of `flipsets`."""
+        wishes = Wishes.of(self.spec, **{"alternatives": 3} | options)
+        if id is not None and self.spec.id is None:
+            raise UpstepError("the spec names no id column, so pick the person by row.")
+        table = self._open(X, None, wishes.frozen_column, self.spec.id if id is not None else None)
+        part = find_person(table, self.spec, row, id)
+        return explain_person(self.game, self._benchmarks(reasons), reasons, wishes, part)
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        balanced: bool = False,
+        budget: float | None = None,
+        recourse_weight: float | None = None,
+        client: Any = None,
+    ) -> Evaluation:
+        """Judge the rule with exact responses, on the population as given unless `balanced`.
+
+        Without `y`, the labels are the spec's label column.
+        """
+        spec, people = self.labelled(X, y, sample_weight, client)
+        budget = self._budget(budget)
+        tallies = people.map(partial(play, self.game, budget), "Evaluating")
+        weight = self.recourse_weight if recourse_weight is None else recourse_weight
+        return conclude(
+            tallies, spec, balanced, response=self.response, budget=budget, recourse_weight=weight
+        )
+
+    def labelled(
+        self, X: Any, y: Any = None, sample_weight: Any = None, client: Any = None
+    ) -> tuple[Spec, Partitions[People]]:
+        """Encode a table with its labels. Return the spec too, which by then names the favorable label."""
+        table = open_labelled(X, y, sample_weight, self.spec, client, needs_weights=False)
+        spec = self.spec if self.spec.favorable is not None else discover(table, self.spec, features=False)
+        return spec, table.derive(partial(encode, spec=spec, labelled=True))
+
+    def points_table(
+        self, base_points: float = 600, base_odds: float = 50, double_odds: float = 20
+    ) -> pl.DataFrame:
+        """Return the rule in points: `base_points` at favorable odds of `base_odds` to 1."""
+        return export.points_table(self.card, self.calibration, base_points, base_odds, double_odds)
+
+    def to_sql(self, table: str = "applicants") -> str:
+        """Return a query that adds `upstep_score` and `approved`, both NULL for a row that cannot be scored."""
+        return export.to_sql(self.card, table)
+
+    def to_polars(self) -> pl.DataFrame:
+        """Return a line a weight."""
+        features = self.spec.features
+        rows = [
+            (name, features[name].role, *item) for name, own in self.weights.items() for item in own.items()
+        ]
+        return pl.DataFrame(rows, ["feature", "role", "value", "weight"], orient="row")
+
+    def grids(self) -> list[Grid]:
+        rows, previous = [], None
+        for name, role, label, weight in self.to_polars().iter_rows():
+            rows.append([*(("", "") if name == previous else (name, role)), label, f"{weight + 0.0:.4g}"])
+            previous = name
+        rows.append(["Intercept", "", "", f"{self.intercept:.4g}"])
+        return [Grid("The rule approves a total of 0 or more", ["Feature", "Role", "Value", "Weight"], rows)]
+
+    def _open(self, X: Any, client: Any, *required: str | None) -> Partitions[Part]:
+        return open_table(X, Wanted.of(self.spec, required, [self.spec.id]), client=client)
+
+    def _advise(
+        self, X: Any, wishes: Wishes, make: Callable[[Game, Wishes, Part], Any], client: Any
+    ) -> Iterator[Any]:
+        return self._open(X, client, wishes.frozen_column).map(partial(make, self.game, wishes), "Advising")
+
+    def _decision_frames(self, X: Any, reasons: ReasonMethod | None, client: Any) -> Iterator[pl.DataFrame]:
+        return self._open(X, client).map(
+            partial(decision_frame, self.card, self._benchmarks(reasons)), "Deciding"
+        )
+
+    def _benchmarks(self, method: ReasonMethod | None) -> np.ndarray | None:
+        if method not in ("cutoff", "all", None):
+            raise UpstepError(f'reasons must be "cutoff", "all" or None, not {method!r}.')
+        return benchmarks(self.reference, method) if self.reference and method else None
+
+    def _budget(self, budget: float | None) -> float:
+        if budget is not None and not 0 <= budget <= math.inf:
+            raise UpstepError(f"budget must be zero or more, not {budget}.")
+        return self.spec.budget if budget is None else float(budget)
+
+
+def describe_sample(card: Scorecard, sample: Sample) -> Reference:
+    values = sample.people.values
+    return describe(card, values if sample.plain.all() else values[sample.plain])
+
+
+def _as_seen(spec: Spec, reference: Any) -> Spec:
+    """Add the reference rows' categories, and note which of those have missing values."""
+    if reference is None:
+        return spec
+    table = open_table(reference, Wanted.of(spec))
+    spec = discover(table, spec)
+    gaps = np.any(list(table.map(lambda part: np.isnan(encode(part, spec).values).any(axis=0))), axis=0)
+    return spec.replace_features(
+        {name: {"missing": True} for name, gap in zip(spec.features, gaps, strict=True) if gap}
+    )
+
+
+def _score(card: Scorecard, part: Part) -> np.ndarray:
+    return card.score(encode(part, card.slots.spec).values)
+
+
+def _decide(card: Scorecard, part: Part) -> np.ndarray:
+    return _score(card, part) >= 0
+
+
+def _advice_frame(game: Game, wishes: Wishes, part: Part) -> tuple[pl.DataFrame, np.ndarray]:
+    result = advise(game, wishes, part)
+    return advice_frame(game, result), count_statuses(result)

@@ -1,0 +1,1 @@
+"""Reach and cheapest moves, on arrays: ideal, feasible, and the general solver."""

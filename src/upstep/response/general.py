@@ -1,0 +1,147 @@
+"""One person's cheapest move by SCIP, for the few that the compiled search gives up on."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from pyscipopt import Model, quicksum
+
+from upstep.response.records import BEST, FAR, Problem, Workspace
+
+_ONE_AT_A_TIME = threading.Lock()  # SCIP's nonlinear helpers are not safe on several threads
+
+
+def solve_with_scip(
+    problem: Problem,
+    work: Workspace,
+    need: float,
+    headroom: np.ndarray,
+    earlier: np.ndarray,
+    budget: float,
+    max_changes: int,
+    time_limit: float,
+    tolerance: float = 1e-9,
+) -> tuple[bool, bool]:
+    """Solve the person laid out in the workspace, and leave the move as its best point.
+
+    Return whether a move was found, and whether that answer is proved.
+    """
+    with _ONE_AT_A_TIME:
+        program = _Program(problem, work)
+        model = program.model
+        model.hideOutput()
+        model.setParams({"limits/time": min(time_limit, 1e9), "numerics/feastol": tolerance})
+        model.addCons(program.gain >= need / program.gain_unit)
+        program.add_rules(headroom)
+        if max_changes < len(program.choices) or len(earlier):
+            program.limit_changes(max_changes, earlier)
+        cost = model.addVar(ub=budget if budget < np.inf else None)
+        model.addCons(program.cost <= cost)
+        model.setObjective(cost)
+        model.optimize()
+        if found := model.getNSols() > 0:
+            program.read_into(work.points[BEST])
+        return found, model.getStatus() in ("optimal", "infeasible")
+
+
+class _Program:
+    """The levers as variables: a position each, and a switch for each segment where there are several."""
+
+    def __init__(self, problem: Problem, work: Workspace) -> None:
+        self.model, self.problem = Model(), problem
+        self.choices = work.choices[: work.goal[0]["levers"]]
+        self.levers = problem.levers[self.choices["lever"]]
+        self.segments = [work.segments[choice["first"] : choice["last"] + 1] for choice in self.choices]
+        # SCIP's tolerances are absolute, so measure gains against the steepest.
+        steepness = (
+            np.abs(own["base"]) + np.abs(own["slope"]) / lever["scale"]
+            for own, lever in zip(self.segments, self.levers, strict=True)
+        )
+        self.gain_unit = max((float(own.max()) for own in steepness), default=0.0) or 1.0
+        self.positions: list[Any] = []
+        self.switches: list[list[Any]] = []
+        self.gain, self.cost = quicksum([]), quicksum([])
+        for lever, segments in zip(self.levers, self.segments, strict=True):
+            self._add_lever(lever, segments)
+        self.units = [
+            position * float(lever["scale"])
+            for position, lever in zip(self.positions, self.levers, strict=True)
+        ]
+        for first, second in zip(*np.nonzero(np.triu(problem.curvature, 1)), strict=True):
+            self.cost += 2 * float(problem.curvature[first, second]) * self.units[first] * self.units[second]
+
+    def _add_lever(self, lever: Any, segments: np.ndarray) -> None:
+        model = self.model
+        position = self._variable(
+            segments["low"].min(), segments["high"].max(), "I" if lever["whole"] else "C"
+        )
+        switches = [model.addVar(vtype="B") for _ in segments] if len(segments) > 1 else []
+        if not lever["follower"] and lever["curve"]:
+            self.cost += float(lever["curve"]) * position * position
+        if not switches:
+            self.gain += float(segments[0]["slope"] / self.gain_unit) * position
+        else:
+            model.addCons(quicksum(switches) == 1)
+            shares = [self._variable(min(own["low"], 0), max(own["high"], 0), "C") for own in segments]
+            model.addCons(quicksum(shares) == position)
+            for own, switch, share in zip(segments, switches, shares, strict=True):
+                for end, sign in ((own["low"], -1), (own["high"], 1)):
+                    if abs(end) < FAR:
+                        model.addCons(sign * share <= sign * float(end) * switch)
+                    else:
+                        model.addConsIndicator(sign * share <= 0, switch, activeone=False)
+                self.gain += (float(own["base"]) * switch + float(own["slope"]) * share) / self.gain_unit
+                self.cost += float(own["fee"]) * switch
+        self.positions.append(position)
+        self.switches.append(switches)
+
+    def _variable(self, low: float, high: float, kind: str) -> Any:
+        return self.model.addVar(vtype=kind, lb=low if low > -FAR else None, ub=high if high < FAR else None)
+
+    def add_rules(self, headroom: np.ndarray) -> None:
+        model, problem = self.model, self.problem
+        for clause in problem.clauses:
+            cases = [
+                range(case["first"], case["end"]) for case in problem.cases[clause["first"] : clause["end"]]
+            ]
+            if np.isnan(headroom[cases[0][0]]):
+                continue
+            cases = [
+                rows
+                for rows in cases
+                if all(headroom[r] >= 0 or (problem.factors[r].any() and headroom[r] > -FAR) for r in rows)
+            ]
+            switches = [model.addVar(vtype="B") for _ in cases] if len(cases) > 1 else [None]
+            if len(cases) > 1:
+                model.addCons(quicksum(switches) >= 1)
+            for rows, switch in zip(cases, switches, strict=True):
+                for row in (row for row in rows if problem.factors[row].any()):
+                    # Scaled up, so that SCIP's tolerance cannot close the gap that stands for `<`.
+                    factors = 100 * problem.factors[row]
+                    rise = quicksum(float(factors[k]) * self.units[k] for k in np.flatnonzero(factors))
+                    within = rise <= 100 * float(headroom[row])
+                    model.addCons(within) if switch is None else model.addConsIndicator(within, switch)
+
+    def limit_changes(self, max_changes: int, earlier: np.ndarray) -> None:
+        model, stays = self.model, {}
+        for choice, lever, position, switches in zip(
+            self.choices, self.levers, self.positions, self.switches, strict=True
+        ):
+            if choice["counts"]:
+                stay = stays[lever["column"]] = model.addVar(vtype="B")
+                model.addConsIndicator(position <= 0, stay)
+                model.addConsIndicator(-position <= 0, stay)
+                if switches:
+                    model.addCons(stay <= switches[choice["stay"] - choice["first"]])
+        model.addCons(quicksum(stays.values()) >= len(stays) - max_changes)
+        for columns in map(np.flatnonzero, earlier):
+            if all(column in stays for column in columns):
+                model.addCons(quicksum(stays[column] for column in columns) >= 1)
+
+    def read_into(self, point: np.ndarray) -> None:
+        for spot, choice, position, switches in zip(
+            point, self.choices, self.positions, self.switches, strict=False
+        ):
+            value = self.model.getVal(position)
+            spot["position"] = round(value) if choice["whole"] or abs(value) < 1e-9 else value
+            spot["segment"] = choice["first"] + np.argmax([self.model.getVal(s) for s in switches] or [1])

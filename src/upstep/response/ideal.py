@@ -1,0 +1,84 @@
+"""The paper's people, who can move anywhere (Theorem 1)."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from upstep.response.moves import ROLES, Moves, Referee, Request, affordable
+from upstep.response.scorecard import Scorecard, Slots
+from upstep.spec import Spec
+
+if TYPE_CHECKING:
+    from upstep.response.feasible import FeasibleResponse
+
+
+def without_limits(spec: Spec) -> Spec:
+    """Return the spec as ideal people see it: its costs, and none of its limits."""
+    free = {"direction": "any", "max_change": None}
+    unbounded = free | {"min": -np.inf, "max": np.inf, "step": 0}
+    actionable = {name: feature for name, feature in spec.features.items() if feature.actionable}
+    changes = {name: free if feature.categorical else unbounded for name, feature in actionable.items()}
+    return spec.replace(rules=()).replace_features(changes)
+
+
+def has_closed_form(slots: Slots) -> bool:
+    """Theorem 1 covers plain numbers. Bins, categories and missing values need the search."""
+    return not any(slots.features[column].actionable for column in slots.tabled)
+
+
+def cost_matrix(referee: Referee, using: str) -> np.ndarray:
+    """Return the paper's S in raw units, with zeros for the features that are not in use."""
+    matrix = np.eye(len(referee.units))
+    for columns, curvature in referee.blocks:
+        matrix[np.ix_(columns, columns)] = np.linalg.inv(curvature)
+    units = referee.units * [feature.role in ROLES[using] for feature in referee.slots.features]
+    return matrix * np.outer(units, units)
+
+
+class IdealResponse:
+    """Reach is `budget·sqrt(wᵀSw)`, and the cheapest move is `need·Sw / wᵀSw`."""
+
+    def __init__(self, slots: Slots) -> None:
+        self.referee = Referee(Slots(without_limits(slots.spec)))
+        self._closed_form = has_closed_form(slots)
+        self._matrices = {using: cost_matrix(self.referee, using) for using in ROLES}
+
+    def reach(self, card: Scorecard, values: np.ndarray, using: str, budget: float) -> np.ndarray:
+        if not self._closed_form:
+            return self._search.reach(card, values, using, budget)
+        rate = self._steepest(card, using)[1]
+        return np.full(len(values), budget * rate if rate else 0.0)
+
+    def cheapest(
+        self, card: Scorecard, values: np.ndarray, scores: np.ndarray, using: str, request: Request
+    ) -> Moves:
+        if request.restricts or not self._closed_form:
+            return self._search.cheapest(card, values, scores, using, request)
+        direction, rate = self._steepest(card, using)
+        need = request.margin - scores
+        cost = need / rate if rate else np.full(len(values), np.inf)
+        cost[~affordable(cost, request.budget)] = np.inf
+        moved, movers = values.copy(), np.flatnonzero(np.isfinite(cost))
+        # On the boundary itself, rounding would deny about half of the movers.
+        overshoot = 4 * (card.rounding_error(values[movers]) + np.spacing(need[movers]))
+        while len(movers):
+            moved[movers] = values[movers] + np.outer((need[movers] + overshoot) / rate, direction)
+            short = card.score(moved[movers]) < request.margin
+            movers, overshoot = movers[short], 4 * overshoot[short]
+        return Moves(moved, cost, np.ones(len(values), bool))
+
+    def _steepest(self, card: Scorecard, using: str) -> tuple[np.ndarray, float]:
+        """Return the best move of cost 1, and its gain."""
+        matrix = self._matrices[using]
+        direction = matrix @ card.slopes
+        # Training holds a forbidden move at zero; under correlated costs, rounding leaves a trace of it.
+        direction[np.abs(direction) <= 1e-9 * (np.abs(matrix) @ np.abs(card.slopes))] = 0
+        rate = float(np.sqrt(max(card.slopes @ direction, 0)))
+        return direction / (rate or 1), rate
+
+    @cached_property
+    def _search(self) -> "FeasibleResponse":
+        from upstep.response.feasible import FeasibleResponse  # Numba is slow to import
+
+        return FeasibleResponse(self.referee.slots)

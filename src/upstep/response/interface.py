@@ -1,0 +1,47 @@
+"""The one interface on which training, evaluation and advice all stand."""
+
+from typing import Literal, Protocol
+
+import numpy as np
+
+from upstep.errors import UpstepError
+from upstep.response.moves import ROLES, Moves, Referee, Request
+from upstep.response.scorecard import Scorecard, Slots
+
+ResponseName = Literal["feasible", "ideal"]
+Using = Literal["all", "improvable", "manipulable"]
+
+
+class Response(Protocol):
+    """How people answer a published rule."""
+
+    referee: Referee  # holds the limits that these people obey
+
+    def reach(self, card: Scorecard, values: np.ndarray, using: str, budget: float) -> np.ndarray:
+        """Return the most score that each person can gain within the budget."""
+
+    def cheapest(
+        self, card: Scorecard, values: np.ndarray, scores: np.ndarray, using: str, request: Request
+    ) -> Moves:
+        """Return the cheapest move to `request.margin` for people whose scores are below it."""
+
+
+def check_response(name: str) -> None:
+    if name not in ("feasible", "ideal"):
+        raise UpstepError(f'response must be "feasible" or "ideal", not {name!r}.')
+
+
+def check_using(using: str) -> None:
+    if using not in ROLES:
+        raise UpstepError(f'using must be "all", "improvable" or "manipulable", not {using!r}.')
+
+
+def make_response(name: str, slots: Slots) -> Response:
+    # Imported late, so that deciding never waits for Numba. Where nobody can move, the two agree.
+    if name == "ideal" or not any(feature.actionable for feature in slots.features):
+        from upstep.response.ideal import IdealResponse
+
+        return IdealResponse(slots)
+    from upstep.response.feasible import FeasibleResponse
+
+    return FeasibleResponse(slots)

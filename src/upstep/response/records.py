@@ -1,0 +1,110 @@
+"""The arrays that the compiled search works on.
+
+A *lever* is a feature that can move. Its position counts steps from the person's current value (units of
+cost if it is continuous, levels if it is a category). For one person, a lever's options are *segments*:
+ranges of position on which the gain in score is linear. A plain number has one segment, a bin or a
+category has one each, and so do disclosing and withholding.
+
+A *clause* is a rule as the search sees it: at least one of its *cases* must hold, and a case is a set of
+linear *rows*. Levers that share a clause or a cost block form a *group*.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = Any  # of records, which type checkers cannot see into
+
+
+def _record(floats: str = "", integers: str = "", flags: str = "") -> np.dtype:
+    kinds = ((floats, "f8"), (integers, "i4"), (flags, "?"))
+    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
+
+
+LEVER = _record(
+    # size: raw units a position. scale: cost units a position. curve: cost² of position 1.
+    # low, high: bounds. down, up: the greatest change. stretch: the farthest that a cost of 1 can move it.
+    floats="size scale curve low high down up stretch withhold disclose disclosed",
+    integers="column first_piece end_piece disclosed_piece switches",
+    flags="whole fine category follower correlated",
+)
+PIECE = _record(floats="low high", integers="slot", flags="linear state")  # raw values that share a weight
+ROW = _record(integers="lever")  # the row's only lever, or SEVERAL, or NOBODY
+CASE = _record(integers="first end")
+CLAUSE = _record(integers="first end group", flags="follower")
+GROUP = _record(integers="first end", flags="correlated")
+
+# A lever as one person has it. `stay` is the segment that holds position 0.
+CHOICE = _record(floats="curve", integers="lever first last stay", flags="whole counts coupled joint")
+# Within a segment, gain = base + slope·position and cost² = fee + curve·position².
+SEGMENT = _record(floats="low high base slope pull fee raw_low raw_high")
+BOX = _record(floats="low high", integers="first last", flags="counted")  # what a node leaves of a lever
+POINT = _record(floats="position profit", integers="segment")
+GOAL = _record(
+    # Either the cheapest move that gains `need`, or the most gain within `budget` (a cost²).
+    # Only a move that gains `least_gain` for at most `most_cost` would beat the best so far.
+    floats="need aim budget least_gain most_cost best_gain best_cost gap quantum price_cap doubt",
+    integers="levers linked max_changes rows",
+    flags="cheapest found unsure",
+)
+
+SEVERAL, NOBODY = -1, -2
+UNCHOSEN, EXEMPT = -1, -2  # a node's choice of case, where it has none
+FOLLOWER_CURVE = 1e-11  # followers move for free, but the quadratic program needs some curvature
+FAR = 1e100
+
+
+class Problem(NamedTuple):
+    """What is the same for everyone. Linked levers come first, group by group."""
+
+    levers: Array
+    pieces: Array
+    switches: Array  # each category's cost² from level to level, flattened
+    groups: Array
+    clauses: Array
+    cases: Array
+    rows: Array
+    factors: Array  # (rows, linked levers), of unit length in cost units
+    curvature: Array  # (linked levers, linked levers): cost² = zᵀ·curvature·z in cost units
+    inverse: Array
+
+
+class Workspace(NamedTuple):
+    """Scratch memory for one thread."""
+
+    goal: Array  # one record
+    choices: Array
+    segments: Array
+    boxes: Array  # (nodes, levers): the stack of nodes still to visit
+    chosen: Array  # (nodes, clauses)
+    prices: Array  # (nodes,): where each node starts its search
+    points: Array  # (4, levers): three to work with, then the best so far
+    enforced: Array  # (clauses,): plain rules that some point has broken
+    active: Array  # (rows, 3): row, its group, and its place in the working set
+    vectors: Array  # see quadratic.py
+    system: Array
+    indices: Array
+
+
+BEST = 3
+
+
+def workspace(problem: Problem) -> Workspace:
+    levers, linked = len(problem.levers), len(problem.curvature)
+    clauses, rows = len(problem.clauses), len(problem.rows)
+    depth = 200 + 4 * min(levers, 200) + len(problem.cases)
+    unknowns = 2 * linked + 1
+    return Workspace(
+        np.zeros(1, GOAL),
+        np.empty(levers, CHOICE),
+        np.empty(len(problem.pieces) + 2 * levers, SEGMENT),
+        np.empty((depth, levers), BOX),
+        np.empty((depth, clauses), np.int32),
+        np.empty(depth),
+        np.empty((4, levers), POINT),
+        np.empty(clauses, np.bool_),
+        np.empty((rows, 3), np.int32),
+        np.empty((12, max(linked, rows))),
+        np.empty((unknowns, unknowns + 1)),
+        np.empty((2, linked + 1), np.int32),
+    )

@@ -1,0 +1,274 @@
+"""Branch and bound for one person's cheapest move, or for their reach.
+
+Both ask where the priced points of pricing.py cross a target: the gain that is needed, or the budget.
+A node is finished when its bound shows that it cannot beat the best move so far. Otherwise the crossing
+point has a flaw, or lies in a jump between two points, and branching.py splits the node there.
+"""
+
+import numpy as np
+
+from upstep.response.branching import NOTHING, RULE, SEGMENTS, TROUBLE, branch, find_flaw, find_jump
+from upstep.response.jit import inlined, kernel
+from upstep.response.person import lay_out, read_off
+from upstep.response.pricing import couple, respond, snap, totals
+from upstep.response.quadratic import INFEASIBLE, SOLVED
+from upstep.response.records import BEST, EXEMPT, FAR, UNCHOSEN, Array, Problem, Workspace
+
+EXACT_GAP, FINE_GAP = 1e-9, 7e-4  # how far above the optimal cost a move may be, relatively
+TOP_PRICE = 1e60  # as good as infinite
+LINKED_PRICE = 1e7  # the most that a quadratic program can bear, times its steepest slope
+MAX_PRICES = 200
+
+
+@kernel
+def search(
+    problem: Problem,
+    work: Workspace,
+    weights: Array,
+    values: Array,
+    needs: Array,
+    headroom: Array,
+    frozen: Array,
+    earlier: Array,
+    budget: float,
+    max_changes: int,
+    max_effort: int,
+    results: Array,
+    proved: Array,
+) -> None:
+    """Solve for each row of `values`. `budget` is a cost².
+
+    With `needs` (the gain that counts as enough, and the gain to aim for), move each row in place and
+    give its cost in `results`. Without, give its reach. `frozen` and `earlier` may have no rows.
+    """
+    goal = work.goal[0]
+    goal.cheapest, goal.linked, goal.max_changes = len(needs) > 0, len(problem.curvature), max_changes
+    for person in range(len(values)):
+        most, fine = lay_out(problem, work, weights, values[person], frozen[person % len(frozen)], budget)
+        goal.need, goal.aim = (needs[person, 0], needs[person, 1]) if goal.cheapest else (0.0, 0.0)
+        goal.gap = FINE_GAP if fine else EXACT_GAP
+        goal.budget = min(budget, 1e300)
+        if goal.quantum > 0 and budget < np.inf:
+            goal.budget = min(budget, (np.floor(budget / goal.quantum) + 1e-6) * goal.quantum)
+        goal.least_gain, goal.most_cost = goal.need, goal.budget
+        goal.best_gain, goal.best_cost = 0.0, np.inf
+        goal.found = goal.unsure = False
+        if most >= goal.need and (most > 0 or goal.cheapest):
+            room, plans = headroom[person], earlier[person % len(earlier)]
+            _plant(problem, work, room)
+            node, effort = 0, 0
+            while node >= 0 and effort <= max_effort:
+                kind, index, point, other = _explore(problem, work, node, room, plans)
+                if kind == NOTHING:
+                    node -= 1
+                else:
+                    points = work.points
+                    node = branch(problem, work, node, kind, index, points[point], points[other], room, plans)
+                effort += goal.levers + goal.linked**2 // 4
+            goal.unsure |= node >= 0
+        results[person], proved[person] = goal.best_gain, not goal.unsure
+        if goal.cheapest:
+            refund = read_off(problem, work, work.points[BEST], values[person]) if goal.found else 0.0
+            results[person] = np.sqrt(max(goal.best_cost - refund, 0.0))
+
+
+@inlined
+def _plant(problem: Problem, work: Workspace, headroom: Array) -> None:
+    """Set up the root node, with the price that would be right if nothing had limits."""
+    goal = work.goal[0]
+    appeal = steepest = linked_cost = 0.0
+    for index in range(goal.levers):
+        choice, box = work.choices[index], work.boxes[0, index]
+        box.low, box.high, box.first, box.last, box.counted = -FAR, FAR, choice.first, choice.last, False
+        own = farthest = 0.0
+        for place in range(choice.first, choice.last + 1):
+            segment = work.segments[place]
+            if segment.slope * (segment.high if segment.slope > 0 else segment.low) > 0:
+                own = max(own, segment.slope * segment.pull)
+            elif segment.base > 0:
+                own = max(own, segment.base**2 / (segment.fee + choice.curve * segment.high**2 + 0.1))
+            if index < goal.linked:
+                steepest = max(steepest, abs(segment.slope) / problem.levers[index].scale)
+                farthest = max(farthest, abs(segment.low), abs(segment.high))
+        appeal += own * choice.counts
+        linked_cost += (
+            choice.curve * farthest**2 * (goal.linked if problem.levers[choice.lever].correlated else 1)
+        )
+    price = goal.aim / appeal if goal.cheapest else np.sqrt(goal.budget * (1 - 1e-12) / appeal)
+    work.prices[0] = min(price, TOP_PRICE) if price > 0 and appeal > 0 else 1.0
+    goal.price_cap = min(TOP_PRICE, LINKED_PRICE / steepest)
+    goal.doubt = (
+        linked_cost / (2 * goal.price_cap) if steepest > 0 else 0.0
+    )  # the gain that a higher price may add
+    for place in range(len(problem.clauses)):
+        exempt = np.isnan(headroom[problem.cases[problem.clauses[place].first].first])
+        work.chosen[0, place], work.enforced[place] = EXEMPT if exempt else UNCHOSEN, False
+
+
+@inlined
+def _explore(
+    problem: Problem, work: Workspace, node: int, headroom: Array, earlier: Array
+) -> tuple[int, int, int, int]:
+    """Search the node's prices. Return what to branch on, or NOTHING, and two points to branch between."""
+    goal, points = work.goal[0], work.points
+    joint = False
+    for index in range(goal.linked):
+        box = work.boxes[node, index]
+        if box.first > box.last:
+            return NOTHING, 0, 0, 0
+        if box.first < box.last and problem.levers[index].correlated:  # its cost is unknown until it joins
+            points[0, index].segment = min(max(work.choices[index].stay, box.first), box.last)
+            return SEGMENTS, index, 0, 0
+    if goal.linked:
+        couple(problem, work, node, headroom)
+        joint = goal.rows > 0
+        for group in problem.groups:
+            joint |= group.correlated
+
+    # Each of these is a (price, gain, cost²). A price below zero means that the side is yet to be found.
+    under = over = (-1.0, 0.0, 0.0)
+    last = (0.0, 0.0, 0.0)
+    under_slot, over_slot, slot = 0, 1, 2
+    price, chord, blended, was_over = work.prices[node], False, False, False
+    for count in range(MAX_PRICES):
+        if blended:
+            gain, cost = _blend(
+                problem, work, points[under_slot], points[over_slot], points[slot], under, over
+            )
+        else:
+            status, gain, cost = respond(problem, work, node, price, points[slot])
+            if status != SOLVED:
+                return NOTHING if status == INFEASIBLE else TROUBLE, 0, 0, 0
+        is_over = gain >= goal.need if goal.cheapest else cost > goal.budget
+        doubt = goal.doubt if joint and price > goal.price_cap else 0.0
+        if not blended and _promise(goal, price, gain + doubt, cost) < 0:
+            return NOTHING, 0, 0, 0
+        if price >= TOP_PRICE and not is_over:
+            if gain + doubt * goal.cheapest < goal.least_gain:
+                return NOTHING, 0, 0, 0
+            if goal.cheapest:
+                return TROUBLE, 0, 0, 0
+        work.prices[node] = price if price > 0 else work.prices[node]
+
+        # `miss` is how much profit lies between this point and the target. At an end of the path, none does.
+        miss = abs(2 * price * (gain - goal.need)) if goal.cheapest else abs(goal.budget - cost)
+        acceptable = is_over == goal.cheapest
+        final = blended or (price == 0 if is_over else price >= TOP_PRICE)
+        final |= acceptable and (gain <= 2 * goal.aim - goal.need if goal.cheapest else miss <= 1e-11 * cost)
+        near = final or miss <= 0.02 * cost
+        better = acceptable and (cost <= goal.most_cost if goal.cheapest else gain > goal.best_gain)
+        if near or better:
+            kind, index = find_flaw(problem, work, node, points[slot], headroom, earlier)
+            if kind == NOTHING and better:
+                _keep(work, points[slot], gain, cost)
+            if kind == NOTHING and (final or _promise(goal, price, gain + doubt, cost) < 0):
+                return NOTHING, 0, 0, 0
+            eager = kind == RULE and problem.clauses[index].follower
+            if kind != NOTHING and (
+                final or eager or (near and miss <= 0.3 * _promise(goal, price, gain, cost))
+            ):
+                return kind, index, slot, slot
+
+        # After a chord step, `progress` is how much the new point beats the two that made the chord.
+        progress = 2 * price * (gain - under[1]) - (cost - under[2]) if chord else np.inf
+        here = (price, gain, cost)
+        if is_over:
+            over, over_slot, slot = here, slot, over_slot
+        else:
+            under, under_slot, slot = here, slot, under_slot
+        settled = progress <= 1e-13 * (cost + price * abs(gain)) or count == MAX_PRICES - 2
+        if settled or progress <= min(0.01 * cost, 0.1 * _promise(goal, price, gain, cost)):
+            if min(under[0], over[0]) < 0:
+                break
+            kind, index = find_jump(work, node, points[under_slot], points[over_slot])
+            if kind != NOTHING:
+                return kind, index, over_slot, under_slot
+            blended = settled
+        if not blended:
+            price, chord = _next_price(goal, under, over, last, here, count, chord or is_over == was_over)
+        last, was_over = here, is_over
+    return TROUBLE, 0, 0, 0
+
+
+@inlined
+def _promise(goal: Array, price: float, gain: float, cost: float) -> float:
+    """Return by how much the node's best profit exceeds that of a move that is just good enough."""
+    return 2 * price * (gain - goal.least_gain) + (goal.most_cost - cost)
+
+
+Priced = tuple[float, float, float]
+
+
+@inlined
+def _next_price(
+    goal: Array, under: Priced, over: Priced, last: Priced, here: Priced, count: int, trust: bool
+) -> tuple[float, bool]:
+    """Return the next price to try, and whether it is the one at which the two sides are equally good.
+
+    Between kinks, gain is linear in the price and cost² in its square, so a secant lands exactly.
+    """
+    if goal.cheapest:
+        secant = here[0] + (goal.aim - here[1]) * (here[0] - last[0]) / (here[1] - last[1])
+    else:
+        rate = (here[0] ** 2 - last[0] ** 2) / (here[2] - last[2])
+        secant = np.sqrt(here[0] ** 2 + (goal.budget * (1 - 1e-12) - here[2]) * rate)
+    if over[0] < 0:
+        if under[0] < secant < TOP_PRICE and count < 12:
+            return secant, False
+        return (min(2 * here[0], TOP_PRICE) if count < 2 else TOP_PRICE), False
+    if under[0] < 0:
+        return (secant if 0 < secant < over[0] and count < 2 else 0.0), False
+    if trust and under[0] < secant < over[0] and count % 4 != 3 and over[0] < TOP_PRICE:
+        return secant, False
+    chord = (over[2] - under[2]) / (2 * (over[1] - under[1]))
+    if chord > 100 * under[0] > 0:
+        return np.sqrt(chord * under[0]), False
+    return (min(chord, over[0]) if chord > under[0] else under[0]), True
+
+
+@inlined
+def _blend(
+    problem: Problem, work: Workspace, low: Array, high: Array, point: Array, under: Priced, over: Priced
+) -> tuple[float, float]:
+    """Find the point on the target between two that differ only in what can move smoothly."""
+    goal = work.goal[0]
+    if goal.cheapest:
+        share = min(1.0, (goal.aim - under[1]) / (over[1] - under[1]))
+    else:  # cost² is convex, so it lies under its chord
+        share = max(0.0, (goal.budget * (1 - 1e-12) - under[2]) / (over[2] - under[2]))
+    for index in range(goal.levers):
+        position = low[index].position + share * (high[index].position - low[index].position)
+        point[index].position, point[index].segment = (
+            snap(position, work.choices[index].whole),
+            low[index].segment,
+        )
+    gain, cost = totals(problem, work, point)
+    return (max(gain, goal.need) if goal.cheapest else gain), cost
+
+
+@inlined
+def _keep(work: Workspace, point: Array, gain: float, cost: float) -> None:
+    """Record a new best move, and raise the bar for the next."""
+    goal = work.goal[0]
+    for index in range(goal.levers):
+        work.points[BEST, index] = point[index]
+    goal.found, goal.best_gain, goal.best_cost = True, gain, cost
+    if goal.cheapest:
+        goal.most_cost = min(cost * (1 - goal.gap) ** 2 - 1e-18, cost - goal.quantum * (1 - 1e-6))
+    else:
+        goal.least_gain = gain * (1 + goal.gap)
+
+
+@kernel
+def lay_out_one(
+    problem: Problem, work: Workspace, weights: Array, values: Array, frozen: Array, budget: float
+) -> None:
+    """Leave one person's choices and segments in the workspace, for the general solver."""
+    work.goal[0].linked = len(problem.curvature)
+    lay_out(problem, work, weights, values, frozen, budget)
+
+
+@kernel
+def read_off_one(problem: Problem, work: Workspace, values: Array) -> None:
+    """Move one person to the point that the general solver left in the workspace."""
+    read_off(problem, work, work.points[BEST], values)

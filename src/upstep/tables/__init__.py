@@ -1,0 +1,1 @@
+"""Read and write files, summarise columns, and turn frames into arrays and back."""

@@ -1,0 +1,182 @@
+"""A table made ready for learning: its spec resolved, its rows encoded, and a sample drawn."""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+import polars as pl
+
+from upstep.errors import DataError
+from upstep.spec import Spec, resolve
+from upstep.tables.encode import People, encode
+from upstep.tables.labels import check_labels
+from upstep.tables.part import Part
+from upstep.tables.partitions import Partitions
+from upstep.tables.survey import Moments, discover, measure
+
+SAMPLE_ROWS = 50_000
+SAMPLE_CELLS = 12_000_000
+
+
+@dataclass(frozen=True)
+class Census:
+    """Totals over rows, with one entry for the unfavorable class and one for the favorable."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+    whole_weights: bool
+    label_keys: frozenset[str]
+    moments: Moments
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(
+            self.rows + other.rows,
+            self.weight + other.weight,
+            self.whole_weights and other.whole_weights,
+            self.label_keys | other.label_keys,
+            self.moments + other.moments,
+        )
+
+    @property
+    def evidence(self) -> float:
+        """How many observations the rows amount to. Whole weights count as repeated rows."""
+        return float(self.weight.sum() if self.whole_weights else self.rows.sum())
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows drawn by their number alone, so that it does not matter how the table is cut into parts."""
+
+    people: People  # a rare class is drawn more often, and the weights make up for that
+    plain: np.ndarray  # flags a subset that was drawn without regard to class
+
+
+@dataclass(frozen=True)
+class Population:
+    spec: Spec
+    people: Partitions[People]
+    census: Census
+    sample: Partitions[Sample]
+    complete: bool  # whether the sample is the whole table
+
+
+def load_population(table: Partitions[Part], spec: Spec, labelled: bool) -> Population:
+    """Pass over a table to settle all that the spec leaves to it, but for automatic bins."""
+    spec = discover(table, spec)
+    people = table.derive(partial(encode, spec=spec, labelled=labelled))
+    return summarise(people, spec)
+
+
+def summarise(people: Partitions[People], spec: Spec) -> Population:
+    census = reduce(Census.__add__, people.map(partial(_count, spec), "Summarising"))
+    if not census.rows.sum():
+        raise DataError("the table has no rows, or every weight is zero.")
+    check_labels(spec, census.label_keys)
+    rates = _rates(census.rows, min(SAMPLE_ROWS, SAMPLE_CELLS // len(spec.features)))
+    spec = _fill_disclosed(
+        resolve(spec, census.moments.summaries(spec)), sample := people.pool(partial(_draw, rates), _join)
+    )
+    return Population(spec, people, census, sample, bool((rates == 1).all()))
+
+
+def take(people: People, rows: np.ndarray) -> People:
+    """Select rows by position."""
+    labelled = len(people.favorable) > 0
+    return replace(
+        people,
+        values=people.values[rows],
+        favorable=people.favorable[rows] if labelled else people.favorable,
+        weights=people.weights[rows] if labelled else people.weights,
+        groups={name: column.gather(rows) for name, column in people.groups.items()},
+        ids=None if people.ids is None else people.ids.gather(rows),
+    )
+
+
+def join(parts: list[People]) -> People:
+    """Put parts end to end."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    return People(
+        np.concatenate([part.values for part in parts]),
+        first.first_row,
+        np.concatenate([part.favorable for part in parts]),
+        np.concatenate([part.weights for part in parts]),
+        frozenset().union(*(part.label_keys for part in parts)),
+        {name: pl.concat([part.groups[name] for part in parts]) for name in first.groups},
+        None
+        if first.ids is None
+        else pl.concat([part.ids.cast(pl.String) for part in parts if part.ids is not None]),
+    )
+
+
+def scramble(numbers: np.ndarray) -> np.ndarray:
+    """Map whole numbers to evenly spread values in [0, 1), with the SplitMix64 mixer."""
+    mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return (mixed >> np.uint64(11)) * 2.0**-53
+
+
+def _classes(people: People) -> tuple[np.ndarray, np.ndarray]:
+    if len(people.favorable):
+        return people.favorable.astype(np.intp), people.weights
+    return np.zeros(len(people), np.intp), np.ones(len(people))
+
+
+def _count(spec: Spec, people: People) -> Census:
+    classes, weights = _classes(people)
+    return Census(
+        np.bincount(classes, weights > 0, 2),
+        np.bincount(classes, weights, 2),
+        bool((weights == np.rint(weights)).all()),
+        people.label_keys,
+        measure(spec, people),
+    )
+
+
+def _rates(rows: np.ndarray, size: int) -> np.ndarray:
+    """Share the sample evenly between the classes, as far as the rarer one goes."""
+    if rows.sum() <= size:
+        return np.ones(2)
+    quota = np.maximum(size / 2, size - rows[::-1])
+    return np.minimum(1, quota / np.maximum(rows, 1))
+
+
+def _draw(rates: np.ndarray, people: People) -> Sample:
+    classes, weights = _classes(people)
+    if (rates == 1).all() and weights.all():
+        return Sample(people, np.ones(len(people), bool))
+    draws = scramble(np.arange(people.first_row, people.first_row + len(people)))
+    rows = np.flatnonzero((draws < rates[classes]) & (weights > 0))
+    drawn = take(people, rows)
+    if len(drawn.weights):
+        drawn = replace(drawn, weights=drawn.weights / rates[classes[rows]])
+    return Sample(drawn, draws[rows] < rates.min())
+
+
+def _join(samples: list[Sample]) -> Sample:
+    return Sample(join([s.people for s in samples]), np.concatenate([s.plain for s in samples]))
+
+
+def _fill_disclosed(spec: Spec, sample: Partitions[Sample]) -> Spec:
+    unstated = [name for name, f in spec.features.items() if f.disclose_cost and f.disclose_value is None]
+    return sample.apply(partial(_with_typical_values, spec, unstated)) if unstated else spec
+
+
+def _with_typical_values(spec: Spec, names: list[str], sample: Sample) -> Spec:
+    """Assume that a disclosed value is the median, or the commonest category."""
+    changes = {}
+    for name in names:
+        feature, values = spec.features[name], sample.people.values[sample.plain, spec.names().index(name)]
+        codes = [feature.position(code) if feature.categorical else code for code in feature.special]
+        values = values[~np.isnan(values) & ~np.isin(values, codes)]
+        if not len(values):
+            raise DataError(f"column {name!r} has no values, so the spec must give its disclose_value.")
+        typical = (
+            feature.levels[np.bincount(values.astype(int)).argmax()]
+            if feature.categorical
+            else float(np.quantile(values, 0.5, method="lower"))
+        )
+        changes[name] = {"disclose_value": typical}
+    return spec.replace_features(changes)

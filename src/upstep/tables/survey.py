@@ -1,0 +1,174 @@
+"""Learn from a table what its spec leaves open: categories, labels, and the spread of each column."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upstep.errors import DataError
+from upstep.spec import ColumnSummary, Feature, Level, Spec, match_key, show
+from upstep.spec.feature import NUMERIC_KEYS
+from upstep.spec.limits import MAX_LEVELS
+from upstep.tables.cells import MISSING_WORDS, count_numbers
+from upstep.tables.encode import LABEL, People
+from upstep.tables.labels import label_key
+from upstep.tables.part import Part
+from upstep.tables.partitions import Partitions
+
+
+def discover(table: Partitions[Part], spec: Spec, features: bool = True) -> Spec:
+    """Return the spec with the categories that the table shows, and a favorable label if it names none."""
+    names = [name for name, feature in spec.features.items() if features and _may_have_levels(feature)]
+    if spec.favorable is None:
+        names += [LABEL, *filter(None, [spec.label])]
+    stated = {name for name in names if name not in spec.features or spec.features[name].categorical}
+    if not names:
+        return spec
+    seen: dict[str, _Cells] = {}
+    for found in table.map(partial(_count_cells, names, stated)):
+        for name, cells in found.items():
+            seen[name] = seen[name] + cells if name in seen else cells
+
+    changes = {}
+    for name, cells in seen.items():
+        if name in spec.features and (name in stated or cells.words > cells.numbers):
+            changes[name] = {"categories": choose_levels(name, cells.spellings)}
+    if any(name not in stated for name in changes) and any(seen[name].partial for name in changes):
+        # Some parts looked like numbers, so their cells were not kept.
+        return discover(table, spec.replace_features({name: {"categories": "auto"} for name in changes}))
+    labels = seen.get(LABEL) or seen.get(spec.label or LABEL)
+    if labels and labels.spellings:
+        spec = spec.replace(favorable=max(choose_levels("the label", labels.spellings), key=_label_order))
+    return spec.replace_features(changes) if changes else spec
+
+
+def choose_levels(name: str, spellings: Counter[str]) -> list[Level]:
+    """List a column's categories, each in its commonest spelling."""
+    chosen: dict[str, Level] = {}
+    for text, _ in sorted(spellings.items(), key=lambda item: (-item[1], item[0])):
+        key = match_key(text)
+        if key not in MISSING_WORDS:
+            chosen.setdefault(key, int(key) if re.fullmatch(r"0|-?[1-9]\d{0,14}", key) else text.strip())
+    if not 0 < len(chosen) <= MAX_LEVELS:
+        problem = f"over the limit of {MAX_LEVELS:,} categories" if chosen else "no values"
+        raise DataError(f"column {name!r} has {problem}. Leave it out of the spec, or group its values.")
+    return sorted(
+        chosen.values(),
+        key=lambda level: (isinstance(level, str), match_key(level) if isinstance(level, str) else level),
+    )
+
+
+def _label_order(level: Level) -> tuple[float, str]:
+    try:
+        return float(label_key(level)), ""
+    except ValueError:
+        return np.inf, str(level)
+
+
+def _may_have_levels(feature: Feature) -> bool:
+    if feature.categorical:
+        return feature.categories == "auto"
+    return all(getattr(feature, key) is None for key in NUMERIC_KEYS)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    numbers: int
+    words: int
+    spellings: Counter[str]
+    partial: bool = False
+
+    def __add__(self, other: "_Cells") -> "_Cells":
+        spellings = Counter(dict((self.spellings + other.spellings).most_common(10 * MAX_LEVELS)))
+        return _Cells(
+            self.numbers + other.numbers, self.words + other.words, spellings, self.partial or other.partial
+        )
+
+
+def _count_cells(names: list[str], stated: set[str], part: Part) -> dict[str, _Cells]:
+    found = {}
+    for name in filter(part.columns.__contains__, names):
+        column = part.columns[name]
+        is_text = isinstance(column, pl.Series) and column.dtype == pl.String
+        numbers, words = count_numbers(part.series(name)) if is_text else (part.rows, 0)
+        spellings: Counter[str] = Counter()
+        if keep := name in stated or words > numbers:
+            counts = (
+                part.series(name).drop_nulls().alias("cell").value_counts(sort=True).head(10 * MAX_LEVELS)
+            )
+            spellings.update({show(cell): count for cell, count in counts.iter_rows()})
+        found[name] = _Cells(numbers, words, spellings, partial=not keep)
+    return found
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted sums over the ordinary values of each feature. Those of two parts add up."""
+
+    weight: np.ndarray
+    mean: np.ndarray
+    squares: np.ndarray  # about the mean
+    low: np.ndarray
+    high: np.ndarray
+    whole: np.ndarray
+    has_missing: np.ndarray
+
+    def __add__(self, other: "Moments") -> "Moments":
+        weight = self.weight + other.weight
+        share = np.divide(other.weight, weight, out=np.zeros_like(weight), where=weight > 0)
+        gap = other.mean - self.mean
+        return Moments(
+            weight,
+            self.mean + share * gap,
+            self.squares + other.squares + self.weight * share * gap**2,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.whole & other.whole,
+            self.has_missing | other.has_missing,
+        )
+
+    def summaries(self, spec: Spec) -> dict[str, ColumnSummary]:
+        seen = self.weight > 0
+        varies = self.high > self.low
+        deviation = np.sqrt(np.divide(self.squares, self.weight, out=np.zeros(len(seen)), where=varies))
+        low, high = np.where(seen, self.low, 0), np.where(seen, self.high, 0)
+        columns: list[Any] = [self.mean, deviation, low, high, self.whole, self.has_missing]
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return {name: ColumnSummary(*row) for name, row in zip(spec.features, rows, strict=True)}
+
+
+def measure(spec: Spec, people: People) -> Moments:
+    """Summarise one part."""
+    size = max(1, 2**17 // len(spec.features))  # blocks that stay in the cache
+    weights = people.weights if len(people.weights) else np.ones(len(people))
+    blocks = (slice(start, start + size) for start in range(0, max(len(people), 1), size))
+    codes = {j: f.special for j, f in enumerate(spec.features.values()) if f.special and not f.categorical}
+    return reduce(Moments.__add__, (_measure(people.values[rows], weights[rows], codes) for rows in blocks))
+
+
+def _measure(values: np.ndarray, weights: np.ndarray, codes: dict[int, Any]) -> Moments:
+    if not weights.all():
+        values, weights = values[weights > 0], weights[weights > 0]
+    absent = np.isnan(values)
+    has_missing = absent.any(axis=0)
+    for position, special in codes.items():
+        absent[:, position] |= np.isin(values[:, position], special)
+    gaps = bool(codes) or has_missing.any()
+    ordinary = np.where(absent, np.nan, values) if gaps else values
+    filled = np.where(absent, 0, values) if gaps else values
+    weight = weights @ ~absent if gaps else np.full(values.shape[1], weights.sum())
+    mean = np.divide(weights @ filled, weight, out=np.zeros_like(weight), where=weight > 0)
+    centred = np.where(absent, 0, filled - mean) if gaps else filled - mean
+    return Moments(
+        weight,
+        mean,
+        weights @ np.square(centred, out=centred),
+        np.fmin.reduce(ordinary, axis=0, initial=np.inf),
+        np.fmax.reduce(ordinary, axis=0, initial=-np.inf),
+        (filled == np.rint(filled)).all(axis=0),
+        has_missing,
+    )

@@ -1,0 +1,133 @@
+"""Write files whole or not at all, and keep text from running as a spreadsheet formula."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from upstep.errors import DataError
+
+MAX_SHEET_ROWS = 1_048_575
+_SEPARATORS = {".tsv": "\t", ".tab": "\t", ".ssv": " ", ".dat": " "}
+_NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
+
+
+@contextmanager
+def whole_file(path: str | PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once it is complete."""
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a terminal cannot be replaced
+        with Path(path).open("wb") as file:
+            yield file
+        return
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise DataError(f"cannot write {path}: the folder {Path(path).parent} does not exist.")
+    staged = target.with_name(f".{secrets.token_hex(8)}.upstep")
+    try:
+        # On Linux the file has no name until it is complete, so even a killed run leaves nothing.
+        file, unnamed = os.fdopen(os.open(target.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb"), True
+    except (AttributeError, OSError):
+        file, unnamed = staged.open("xb"), False
+    try:
+        with file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            if unnamed:
+                # Naming a descriptor makes Python call linkat, which alone follows the /proc link.
+                os.link(f"/proc/self/fd/{file.fileno()}", staged, src_dir_fd=file.fileno())
+        if target.exists():
+            shutil.copymode(target, staged)
+        staged.replace(target)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def write_text(path: str | PathLike[str], text: str) -> None:
+    with whole_file(path) as file:
+        file.write(text.encode())
+
+
+def write_table(path: str | PathLike[str], frames: Iterable[pl.DataFrame]) -> None:
+    """Write one or more frames with the same columns, in the format that the suffix names."""
+    suffix = Path(path).suffix.lower()
+    with whole_file(path) as file:
+        rest = iter(frames)
+        first = next(rest)
+        matching = chain([first], (_matched(frame, first.schema) for frame in rest))
+        if suffix in (".parquet", ".pq"):
+            _write_parquet(file, first, matching)
+        elif suffix == ".xlsx":
+            _write_workbook(file, first, matching)
+        else:
+            for frame in matching:
+                separator = _SEPARATORS.get(suffix, ",")
+                _as_text(frame).write_csv(file, include_header=frame is first, separator=separator)
+
+
+def _matched(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    if frame.columns != schema.names():
+        odd = ", ".join(sorted(set(frame.columns) ^ set(schema)))
+        raise DataError(f"only some of the files have the column {odd}.")
+    for name, dtype in schema.items():
+        if (
+            frame.schema[name] != dtype
+            and dtype != pl.String
+            and not frame[name].cast(dtype, strict=False).cast(frame.schema[name]).equals(frame[name])
+        ):
+            raise DataError(f"the column {name} is {dtype} in one file and {frame.schema[name]} in another.")
+    return frame.cast(schema)
+
+
+def _guard(cells: pl.Series) -> pl.Series:
+    risky = cells.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~cells.str.contains(_NUMBER)
+    return ("'" + cells).zip_with(risky.fill_null(False), cells).alias(cells.name) if risky.any() else cells
+
+
+def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before any cell or header that a spreadsheet would run."""
+    columns = []
+    for column, name in zip(frame, _guard(pl.Series(frame.columns)), strict=True):
+        if isinstance(column.dtype, pl.Enum):
+            levels = pl.Series(column.dtype.categories, dtype=pl.String)
+            column = column if _guard(levels) is levels else column.cast(pl.String)
+        columns.append((_guard(column) if column.dtype == pl.String else column).alias(name))
+    return pl.DataFrame(columns)
+
+
+def _write_parquet(file: BinaryIO, first: pl.DataFrame, frames: Iterable[pl.DataFrame]) -> None:
+    import pyarrow.parquet as pq
+
+    repeated = [name for name, dtype in first.schema.items() if isinstance(dtype, pl.Enum)]
+    schema = first.head(0).to_arrow().schema
+    with pq.ParquetWriter(
+        file, schema, use_dictionary=repeated, store_schema=False, write_statistics=False
+    ) as writer:
+        for frame in frames:
+            writer.write_table(frame.to_arrow())
+
+
+def _write_workbook(file: BinaryIO, first: pl.DataFrame, frames: Iterable[pl.DataFrame]) -> None:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        sheet.freeze_panes(1, 0)
+        sheet.write_row(0, 0, first.columns)
+        written = 0
+        for frame in frames:
+            if written + frame.height > MAX_SHEET_ROWS:
+                raise DataError(
+                    f"a sheet holds {MAX_SHEET_ROWS:,} rows at most. Write CSV or Parquet instead."
+                )
+            for row in frame.iter_rows():
+                written += 1
+                sheet.write_row(written, 0, row)
