@@ -47,7 +47,7 @@ def solve_group(
             return SOLVED
         for index in range(levers[0], levers[1]):
             vectors[NORMAL, index] = factors[active[row, ROW], index] if row >= 0 else side * (index == lever)
-        multiplier = 0.0
+        multiplier, far = 0.0, violation > 100
         while violation > 0:
             steps += 1
             stiffness = _direction(curvature, factors, vectors, active, system, indices, levers, rows)
@@ -56,7 +56,7 @@ def solve_group(
             full = violation / stiffness if stiffness > 1e-20 else np.inf
             step, released, slackened = _ratio_test(vectors, active, levers, rows, full)
             if step == np.inf:
-                return INFEASIBLE
+                return INFEASIBLE if violation > 100 * TOLERANCE else SOLVED
             for index in range(levers[0], levers[1]):
                 vectors[Z, index] += step * vectors[Z_RATE, index] * (full < np.inf)
                 vectors[FORCE, index] += step * vectors[FORCE_RATE, index]
@@ -74,6 +74,8 @@ def solve_group(
         else:
             vectors[SIDE, lever], vectors[FORCE, lever] = side, multiplier
             vectors[Z, lever] = vectors[HIGH, lever] if side > 0 else vectors[LOW, lever]
+        if far and rows[0] < rows[1]:
+            _repair(curvature, factors, vectors, active, system, indices, levers, rows)
 
 
 @inlined
@@ -98,6 +100,38 @@ def most_violated(
 
 
 @inlined
+def _assemble(
+    curvature: Array,
+    factors: Array,
+    vectors: Array,
+    active: Array,
+    system: Array,
+    indices: Array,
+    levers: tuple[int, int],
+    rows: tuple[int, int],
+) -> tuple[int, int]:
+    """Write the optimality conditions, with zeros on the right. Count the free levers and the tight rows."""
+    free = tight = 0
+    for index in range(levers[0], levers[1]):
+        indices[FREE, free] = index
+        free += vectors[SIDE, index] == 0
+    for place in range(rows[0], rows[1]):
+        if active[place, WORKING] and tight < free:
+            indices[TIGHT, tight] = place
+            tight += 1
+    for i in range(free + tight):
+        for j in range(free, free + tight + 1):
+            system[i, j] = 0.0
+    for i in range(free):
+        for j in range(free):
+            system[i, j] = curvature[indices[FREE, i], indices[FREE, j]]
+        for j in range(tight):
+            factor = factors[active[indices[TIGHT, j], ROW], indices[FREE, i]]
+            system[i, free + j] = system[free + j, i] = factor
+    return free, tight
+
+
+@inlined
 def _direction(
     curvature: Array,
     factors: Array,
@@ -109,31 +143,14 @@ def _direction(
     rows: tuple[int, int],
 ) -> float:
     """Find how z and the multipliers change as the new constraint pushes. Return how fast it is met."""
-    free = tight = 0
-    for index in range(levers[0], levers[1]):
-        vectors[Z_RATE, index] = vectors[FORCE_RATE, index] = 0.0
-        indices[FREE, free] = index
-        free += vectors[SIDE, index] == 0
-    for place in range(rows[0], rows[1]):
-        if active[place, WORKING]:
-            if tight == free:
-                return np.nan
-            indices[TIGHT, tight] = place
-            tight += 1
+    free, tight = _assemble(curvature, factors, vectors, active, system, indices, levers, rows)
     size = free + tight
     for i in range(free):
-        for j in range(free):
-            system[i, j] = curvature[indices[FREE, i], indices[FREE, j]]
-        for j in range(tight):
-            system[i, free + j] = system[free + j, i] = factors[
-                active[indices[TIGHT, j], ROW], indices[FREE, i]
-            ]
         system[i, size] = -vectors[NORMAL, indices[FREE, i]]
-    for i in range(free, size):
-        for j in range(free, size + 1):
-            system[i, j] = 0.0
     _eliminate(system, size)
 
+    for index in range(levers[0], levers[1]):
+        vectors[Z_RATE, index] = 0.0
     for i in range(free):
         vectors[Z_RATE, indices[FREE, i]] = system[i, size] if tight < free else 0.0
     for j in range(tight):
@@ -148,6 +165,29 @@ def _direction(
             push += factors[active[indices[TIGHT, j], ROW], index] * system[free + j, size]
         vectors[FORCE_RATE, index] = -vectors[SIDE, index] * (push + vectors[NORMAL, index])
     return stiffness
+
+
+@inlined
+def _repair(
+    curvature: Array,
+    factors: Array,
+    vectors: Array,
+    active: Array,
+    system: Array,
+    indices: Array,
+    levers: tuple[int, int],
+    rows: tuple[int, int],
+) -> None:
+    """Put z back on the tight rows. A long step leaves a rounding error that would pass for a violation."""
+    free, tight = _assemble(curvature, factors, vectors, active, system, indices, levers, rows)
+    size = free + tight
+    for j in range(tight):
+        system[free + j, size] = vectors[LIMIT, indices[TIGHT, j]]
+        for index in range(levers[0], levers[1]):
+            system[free + j, size] -= factors[active[indices[TIGHT, j], ROW], index] * vectors[Z, index]
+    _eliminate(system, size)
+    for i in range(free):
+        vectors[Z, indices[FREE, i]] += system[i, size]
 
 
 @inlined
