@@ -72,7 +72,7 @@ def test_mixed_moves_match_scip(seed):
     assert moves.proved.all()
     assert not response.referee.breaks_limits(values, moves.values).any()
     for row, old in enumerate(values):
-        general = response.solve_generally(policy.card, old, -scores[row], using, request)
+        general = response.solve_generally(policy.card, old, scores[row], using, request)
         assert moves.cost[row] == pytest.approx(general.cost[0], abs=1e-6)
         if np.isfinite(cost := moves.cost[row]) and not request.restricts:
             assert response.referee.cost(values, moves.values)[row] == pytest.approx(cost, abs=1e-8)

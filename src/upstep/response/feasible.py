@@ -9,7 +9,7 @@ import numpy as np
 from upstep.response import search
 from upstep.response.moves import BUDGET_TOLERANCE, Moves, Referee, Request
 from upstep.response.problem import Model
-from upstep.response.records import Workspace, workspace
+from upstep.response.records import FINE_GAP, Workspace, workspace
 from upstep.response.scorecard import Scorecard, Slots
 from upstep.threads import parallel_map
 
@@ -17,6 +17,8 @@ from upstep.threads import parallel_map
 MAX_EFFORT = 30_000_000
 REACH_EFFORT = 300_000  # training settles for the best move found by then
 RULE_TOLERANCE = 1e-7  # in cost units
+# For each attempt, in rounding errors of the score: the gain that counts as enough, and the gain to aim for.
+_ALLOWANCES = np.array([[-1, 4], [4, 8], [1e3, 2e3], [1e6, 2e6]])
 _NO_NEEDS, _NOT_FROZEN, _NO_PLANS = np.empty((0, 2)), np.empty((1, 0), bool), np.empty((1, 0, 0), bool)
 
 
@@ -50,70 +52,44 @@ class FeasibleResponse:
         self, card: Scorecard, values: np.ndarray, scores: np.ndarray, using: str, request: Request
     ) -> Moves:
         """Return each person's cheapest move to `request.margin`, confirmed by the score itself."""
-        moves = Moves(np.array(values, order="C"), np.empty(len(values)), np.empty(len(values), bool))
 
-        def solve(rows: slice) -> None:
-            own = Moves(moves.values[rows], moves.cost[rows], moves.proved[rows])
-            self._confirm(card, values[rows], scores[rows], using, _select(request, rows), own)
+        def solve(rows: slice) -> Moves:
+            return self._confirmed(card, values[rows], scores[rows], using, _select(request, rows))
 
-        parallel_map(solve, self._blocks(len(values), using))
+        parts = parallel_map(solve, self._blocks(len(values), using))
+        moves = parts[0] if len(parts) == 1 else Moves(*map(np.concatenate, zip(*parts, strict=True)))
+        for person in () if moves.proved.all() else np.flatnonzero(~moves.proved):
+            own = _select(request, slice(person, person + 1))
+            general = self.solve_generally(card, values[person], scores[person], using, own)
+            moves.proved[person] = general.proved[0] and general.cost[0] <= moves.cost[person] * (
+                1 + FINE_GAP
+            )
+            if general.cost[0] < moves.cost[person]:
+                moves.values[person], moves.cost[person] = general.values[0], general.cost[0]
         return moves
 
-    def _confirm(
-        self, card: Scorecard, old: np.ndarray, scores: np.ndarray, using: str, request: Request, moves: Moves
-    ) -> None:
-        """Search until every move passes the score and the referee.
-
-        A move whose gain ties with the need may round either way. The first try allows it; whoever
-        that fails must clear the need by a growing margin.
-        """
-        error, need = card.rounding_error(old), request.margin - scores
-        rows: Any = slice(None)
-        new = moves.values
-        for allowance in (-1.0, 4.0, 1e3, 1e6):
-            needs = need[rows, None] + error[rows, None] * [allowance, max(2 * allowance, 4)]
-            own = _select(request, rows)
-            cost, proved = self._search(card, new, needs, using, own, self.max_effort)
-            for person in np.flatnonzero(~proved):
-                one = _select(own, slice(person, person + 1))
-                start, wanted = old[rows][person], need[rows][person]
-                general = self.solve_generally(card, start, wanted, using, one)
-                proved[person] = general.proved[0] and general.cost[0] <= cost[person] * (1 + 1e-6)
-                if general.cost[0] < cost[person]:
-                    new[person], cost[person] = general.values[0], general.cost[0]
-            failed = np.isfinite(cost) & self._fails(card, old[rows], new, request)
-            if new is not moves.values:
-                moves.values[rows] = new
-            moves.cost[rows], moves.proved[rows] = cost, proved
-            if not failed.any():
-                return
-            rows = np.arange(len(old))[rows][failed]
-            new = np.array(old[rows], order="C")
-        moves.values[rows], moves.cost[rows], moves.proved[rows] = new, np.inf, False
-
-    def _fails(self, card: Scorecard, old: np.ndarray, new: np.ndarray, request: Request) -> np.ndarray:
-        failed = card.score(new) < request.margin
-        return failed | self.referee.breaks_rules(old, new, RULE_TOLERANCE) if self.referee.rules else failed
-
     def solve_generally(
-        self, card: Scorecard, values: np.ndarray, need: float, using: str, request: Request
+        self, card: Scorecard, values: np.ndarray, score: float, using: str, request: Request
     ) -> Moves:
-        """Solve for one person with SCIP."""
+        """Solve for one person with SCIP.
+
+        SCIP settles the discrete choices. Its tolerances are too loose for advice, so the search then
+        places whatever can move smoothly.
+        """
         from upstep.response.general import solve_with_scip  # slow to import, and seldom needed
 
         model, work = self.model(using), self._workspace(using)
         old = np.array(values[None], order="C")
         budget, max_changes, frozen, earlier = _arguments(request, model)
-        search.lay_out_one(model.problem, work, card.weights, old[0], frozen[0], budget)
-        steepest = np.abs(card.slopes * self.referee.units).max() + np.abs(card.weights).max() * bool(
-            card.slots.tabled
-        )
-        for allowance in (0.0, 1e-8 * (steepest + abs(need))):
+        problem, headroom = model.problem, model.headroom(old)[0]
+        for excess in (0.0, 1e-5):
+            search.lay_out_one(problem, work, card.weights, old[0], frozen[0], budget)
             found, proved = solve_with_scip(
-                model.problem,
+                problem,
                 work,
-                need + allowance,
-                model.headroom(old)[0],
+                request.margin - score,
+                excess,
+                headroom,
                 earlier[0],
                 budget,
                 max_changes,
@@ -121,11 +97,42 @@ class FeasibleResponse:
             )
             if not found:
                 return Moves(old, np.array([np.inf]), np.array([proved]))
-            new = old.copy()
-            search.read_off_one(model.problem, work, new[0])
-            if not self._fails(card, old, new, request)[0]:
-                return Moves(new, self.referee.cost(old, new), np.array([proved]))
+            moves = self._confirmed(card, old, np.array([score]), using, request, pinned=True)
+            if np.isfinite(moves.cost[0]):
+                return Moves(moves.values, moves.cost, np.array([proved]))
         return Moves(old, np.array([np.inf]), np.array([False]))
+
+    def _confirmed(
+        self,
+        card: Scorecard,
+        old: np.ndarray,
+        scores: np.ndarray,
+        using: str,
+        request: Request,
+        pinned: bool = False,
+        attempt: int = 0,
+    ) -> Moves:
+        """Search, and check each move against the score and the referee.
+
+        A move whose gain ties with the need may round either way. The first attempt allows it; whoever
+        that fails must clear the need by a growing margin.
+        """
+        new = np.array(old, order="C")
+        if attempt == len(_ALLOWANCES):
+            return Moves(new, np.full(len(old), np.inf), np.zeros(len(old), bool))
+        needs = (request.margin - scores)[:, None] + card.rounding_error(old)[:, None] * _ALLOWANCES[attempt]
+        cost, proved = self._search(
+            card, new, needs, using, request, MAX_EFFORT if pinned else self.max_effort, pinned
+        )
+        failed = card.score(new) < request.margin
+        if self.referee.rules:
+            failed |= self.referee.breaks_rules(old, new, RULE_TOLERANCE)
+        if (failed := failed & (cost < np.inf)).any():
+            again = self._confirmed(
+                card, old[failed], scores[failed], using, _select(request, failed), pinned, attempt + 1
+            )
+            new[failed], cost[failed], proved[failed] = again.values, again.cost, again.proved
+        return Moves(new, cost, proved)
 
     def _search(
         self,
@@ -135,6 +142,7 @@ class FeasibleResponse:
         using: str,
         request: Request,
         effort: int,
+        pinned: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         model = self.model(using)
         budget, max_changes, frozen, earlier = _arguments(request, model)
@@ -152,6 +160,7 @@ class FeasibleResponse:
             budget,
             max_changes,
             effort,
+            pinned,
             results,
             proved,
         )

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from pyscipopt import Model, quicksum
 
-from upstep.response.records import BEST, FAR, Problem, Workspace
+from upstep.response.records import FAR, FINE_GAP, PINNED, Problem, Workspace
+
+MAGNIFIED = 1000  # rules are scaled up, so that SCIP's tolerance cannot close the gap that stands for `<`
 
 _ONE_AT_A_TIME = threading.Lock()  # SCIP's nonlinear helpers are not safe on several threads
 
@@ -15,33 +17,37 @@ def solve_with_scip(
     problem: Problem,
     work: Workspace,
     need: float,
+    excess: float,
     headroom: np.ndarray,
     earlier: np.ndarray,
     budget: float,
     max_changes: int,
     time_limit: float,
-    tolerance: float = 1e-9,
 ) -> tuple[bool, bool]:
-    """Solve the person laid out in the workspace, and leave the move as its best point.
+    """Solve the person laid out in the workspace, and leave the move there as the pinned point.
 
-    Return whether a move was found, and whether that answer is proved.
+    The gain must pass the need by `excess`, in units of the steepest. Return whether a move was found, and whether that answer is proved.
     """
     with _ONE_AT_A_TIME:
         program = _Program(problem, work)
         model = program.model
         model.hideOutput()
-        model.setParams({"limits/time": min(time_limit, 1e9), "numerics/feastol": tolerance})
-        model.addCons(program.gain >= need / program.gain_unit)
+        gap = FINE_GAP if program.levers["fine"].any() else 0.0
+        model.setParams({"limits/time": min(time_limit, 1e9), "limits/gap": 2 * gap})
+        model.addCons(program.gain >= need / program.gain_unit + excess)
         program.add_rules(headroom)
         if max_changes < len(program.choices) or len(earlier):
             program.limit_changes(max_changes, earlier)
         cost = model.addVar(ub=budget if budget < np.inf else None)
         model.addCons(program.cost <= cost)
         model.setObjective(cost)
-        model.optimize()
+        try:
+            model.optimize()
+        except Exception:  # pyscipopt has no narrower class for numerical trouble
+            return False, False
         if found := model.getNSols() > 0:
-            program.read_into(work.points[BEST])
-        return found, model.getStatus() in ("optimal", "infeasible")
+            program.read_into(work.points[PINNED])
+        return found, model.getStatus() in ("optimal", "gaplimit", "infeasible")
 
 
 class _Program:
@@ -59,14 +65,11 @@ class _Program:
         )
         self.gain_unit = max((float(own.max()) for own in steepness), default=0.0) or 1.0
         self.positions: list[Any] = []
+        self.units: list[Any] = []  # positions in cost units, which keep the quadratic well scaled
         self.switches: list[list[Any]] = []
         self.gain, self.cost = quicksum([]), quicksum([])
         for lever, segments in zip(self.levers, self.segments, strict=True):
             self._add_lever(lever, segments)
-        self.units = [
-            position * float(lever["scale"])
-            for position, lever in zip(self.positions, self.levers, strict=True)
-        ]
         for first, second in zip(*np.nonzero(np.triu(problem.curvature, 1)), strict=True):
             self.cost += 2 * float(problem.curvature[first, second]) * self.units[first] * self.units[second]
 
@@ -75,11 +78,18 @@ class _Program:
         position = self._variable(
             segments["low"].min(), segments["high"].max(), "I" if lever["whole"] else "C"
         )
+        units = position * float(lever["scale"])
+        if lever["fine"]:
+            units = model.addVar(lb=None)
+            model.addCons(units / float(lever["scale"]) == position)
+            model.markDoNotAggrVar(units)
+            model.markDoNotMultaggrVar(units)
+        self.units.append(units)
         switches = [model.addVar(vtype="B") for _ in segments] if len(segments) > 1 else []
         if not lever["follower"] and lever["curve"]:
-            self.cost += float(lever["curve"]) * position * position
+            self.cost += units * units
         if not switches:
-            self.gain += float(segments[0]["slope"] / self.gain_unit) * position
+            self.gain += float(segments[0]["slope"] / lever["scale"] / self.gain_unit) * units
         else:
             model.addCons(quicksum(switches) == 1)
             shares = [self._variable(min(own["low"], 0), max(own["high"], 0), "C") for own in segments]
@@ -116,11 +126,19 @@ class _Program:
                 model.addCons(quicksum(switches) >= 1)
             for rows, switch in zip(cases, switches, strict=True):
                 for row in (row for row in rows if problem.factors[row].any()):
-                    # Scaled up, so that SCIP's tolerance cannot close the gap that stands for `<`.
-                    factors = 100 * problem.factors[row]
-                    rise = quicksum(float(factors[k]) * self.units[k] for k in np.flatnonzero(factors))
-                    within = rise <= 100 * float(headroom[row])
+                    within = self._row(problem.factors[row], float(headroom[row]))
                     model.addCons(within) if switch is None else model.addConsIndicator(within, switch)
+
+    def _row(self, factors: np.ndarray, room: float) -> Any:
+        """Write a row in whole numbers where it can be, which keeps `<` apart from `<=` at any tolerance."""
+        levers = np.flatnonzero(factors)
+        per_step = factors[levers] * self.levers["scale"][levers]
+        least = np.abs(per_step).min()
+        whole = np.rint(per_step / least)
+        if self.levers["whole"][levers].all() and np.allclose(whole, per_step / least, rtol=1e-12):
+            rise = quicksum(float(factor) * self.positions[k] for factor, k in zip(whole, levers, strict=True))
+            return rise <= float(np.floor(room / least + 1e-9))
+        return quicksum(MAGNIFIED * float(factors[k]) * self.units[k] for k in levers) <= MAGNIFIED * room
 
     def limit_changes(self, max_changes: int, earlier: np.ndarray) -> None:
         model, stays = self.model, {}
@@ -143,5 +161,5 @@ class _Program:
             point, self.choices, self.positions, self.switches, strict=False
         ):
             value = self.model.getVal(position)
-            spot["position"] = round(value) if choice["whole"] or abs(value) < 1e-9 else value
+            spot["position"] = round(value) if choice["whole"] or abs(value) < 1e-6 else value
             spot["segment"] = choice["first"] + np.argmax([self.model.getVal(s) for s in switches] or [1])

@@ -1,6 +1,7 @@
 """What a move costs and whether the spec allows it, judged from old and new values alone."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,7 @@ BUDGET_TOLERANCE = 1e-8  # a cost this little over the budget, relatively, is a 
 ROUNDING = 1e-13  # the relative error allowed in one side of a rule
 
 
-@dataclass(frozen=True)
-class Moves:
+class Moves(NamedTuple):
     """Each person's cheapest way to approval."""
 
     values: np.ndarray  # after the move; unchanged where there is none

@@ -52,6 +52,7 @@ SEVERAL, NOBODY = -1, -2
 UNCHOSEN, EXEMPT = -1, -2  # a node's choice of case, where it has none
 FOLLOWER_CURVE = 1e-11  # followers move for free, but the quadratic program needs some curvature
 FAR = 1e100
+EXACT_GAP, FINE_GAP = 1e-9, 7e-4  # how far above the optimal cost a move may be, relatively
 
 
 class Problem(NamedTuple):
@@ -78,7 +79,7 @@ class Workspace(NamedTuple):
     boxes: Array  # (nodes, levers): the stack of nodes still to visit
     chosen: Array  # (nodes, clauses)
     prices: Array  # (nodes,): where each node starts its search
-    points: Array  # (4, levers): three to work with, then the best so far
+    points: Array  # (5, levers): three to work with, the best so far, and the general solver's
     enforced: Array  # (clauses,): plain rules that some point has broken
     active: Array  # (rows, 3): row, its group, and its place in the working set
     vectors: Array  # see quadratic.py
@@ -86,7 +87,7 @@ class Workspace(NamedTuple):
     indices: Array
 
 
-BEST = 3
+BEST, PINNED = 3, 4
 
 
 def workspace(problem: Problem) -> Workspace:
@@ -101,7 +102,7 @@ def workspace(problem: Problem) -> Workspace:
         np.empty((depth, levers), BOX),
         np.empty((depth, clauses), np.int32),
         np.empty(depth),
-        np.empty((4, levers), POINT),
+        np.empty((5, levers), POINT),
         np.empty(clauses, np.bool_),
         np.empty((rows, 3), np.int32),
         np.empty((12, max(linked, rows))),

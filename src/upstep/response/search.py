@@ -12,9 +12,19 @@ from upstep.response.jit import inlined, kernel
 from upstep.response.person import lay_out, read_off
 from upstep.response.pricing import couple, respond, snap, totals
 from upstep.response.quadratic import INFEASIBLE, SOLVED
-from upstep.response.records import BEST, EXEMPT, FAR, UNCHOSEN, Array, Problem, Workspace
+from upstep.response.records import (
+    BEST,
+    EXACT_GAP,
+    EXEMPT,
+    FAR,
+    FINE_GAP,
+    PINNED,
+    UNCHOSEN,
+    Array,
+    Problem,
+    Workspace,
+)
 
-EXACT_GAP, FINE_GAP = 1e-9, 7e-4  # how far above the optimal cost a move may be, relatively
 TOP_PRICE = 1e60  # as good as infinite
 LINKED_PRICE = 1e7  # the most that a quadratic program can bear, times its steepest slope
 MAX_PRICES = 200
@@ -33,13 +43,15 @@ def search(
     budget: float,
     max_changes: int,
     max_effort: int,
+    pinned: bool,
     results: Array,
     proved: Array,
 ) -> None:
     """Solve for each row of `values`. `budget` is a cost².
 
     With `needs` (the gain that counts as enough, and the gain to aim for), move each row in place and
-    give its cost in `results`. Without, give its reach. `frozen` and `earlier` may have no rows.
+    give its cost in `results`. Without, give its reach. One row of `frozen` or `earlier` serves everyone.
+    If `pinned`, keep the discrete choices of the point that the general solver left in the workspace.
     """
     goal = work.goal[0]
     goal.cheapest, goal.linked, goal.max_changes = len(needs) > 0, len(problem.curvature), max_changes
@@ -56,6 +68,8 @@ def search(
         if most >= goal.need and (most > 0 or goal.cheapest):
             room, plans = headroom[person], earlier[person % len(earlier)]
             _plant(problem, work, room)
+            if pinned:
+                _pin(work, max_changes < goal.levers or len(plans) > 0)
             node, effort = 0, 0
             while node >= 0 and effort <= max_effort:
                 kind, index, point, other = _explore(problem, work, node, room, plans)
@@ -103,6 +117,15 @@ def _plant(problem: Problem, work: Workspace, headroom: Array) -> None:
     for place in range(len(problem.clauses)):
         exempt = np.isnan(headroom[problem.cases[problem.clauses[place].first].first])
         work.chosen[0, place], work.enforced[place] = EXEMPT if exempt else UNCHOSEN, False
+
+
+@inlined
+def _pin(work: Workspace, limited: bool) -> None:
+    for index in range(work.goal[0].levers):
+        box, spot = work.boxes[0, index], work.points[PINNED, index]
+        box.first = box.last = spot.segment
+        if work.choices[index].whole or (limited and spot.position == 0 and work.choices[index].counts):
+            box.low = box.high = spot.position
 
 
 @inlined
@@ -213,9 +236,10 @@ def _next_price(
         rate = (here[0] ** 2 - last[0] ** 2) / (here[2] - last[2])
         secant = np.sqrt(here[0] ** 2 + (goal.budget * (1 - 1e-12) - here[2]) * rate)
     if over[0] < 0:
-        if under[0] < secant < TOP_PRICE and count < 12:
+        ceiling = goal.price_cap if here[0] < goal.price_cap else TOP_PRICE
+        if under[0] < secant < ceiling and count < 12:
             return secant, False
-        return (min(2 * here[0], TOP_PRICE) if count < 2 else TOP_PRICE), False
+        return (min(2 * here[0], ceiling) if count < 2 else ceiling), False
     if under[0] < 0:
         return (secant if 0 < secant < over[0] and count < 2 else 0.0), False
     if trust and under[0] < secant < over[0] and count % 4 != 3 and over[0] < TOP_PRICE:
@@ -266,9 +290,3 @@ def lay_out_one(
     """Leave one person's choices and segments in the workspace, for the general solver."""
     work.goal[0].linked = len(problem.curvature)
     lay_out(problem, work, weights, values, frozen, budget)
-
-
-@kernel
-def read_off_one(problem: Problem, work: Workspace, values: Array) -> None:
-    """Move one person to the point that the general solver left in the workspace."""
-    read_off(problem, work, work.points[BEST], values)
