@@ -7,7 +7,7 @@ point has a flaw, or lies in a jump between two points, and branching.py splits 
 
 import numpy as np
 
-from upstep.response.branching import NOTHING, RULE, SEGMENTS, TROUBLE, branch, find_flaw, find_jump
+from upstep.response.branching import FRACTION, NOTHING, RULE, SEGMENTS, TROUBLE, branch, find_flaw, find_jump
 from upstep.response.jit import inlined, kernel
 from upstep.response.person import lay_out, read_off
 from upstep.response.pricing import couple, respond, snap, totals
@@ -186,6 +186,8 @@ def _explore(
                 _keep(work, points[slot], gain, cost)
             if kind == NOTHING and (final or _promise(goal, price, gain + doubt, cost) < 0):
                 return NOTHING, 0, 0, 0
+            if kind == FRACTION:  # splitting many steps from the optimum would creep toward it
+                near &= miss * abs(points[slot, index].position) <= 0.2 * cost
             eager = kind == RULE and problem.clauses[index].follower
             if kind != NOTHING and (
                 final or eager or (near and miss <= 0.3 * _promise(goal, price, gain, cost))
