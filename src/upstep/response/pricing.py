@@ -29,11 +29,12 @@ WHOLE_TOLERANCE = 1e-9
 
 
 @inlined
-def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> None:
+def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> float:
     """List the node's rows that join several levers, and set up the quadratic programs that they need.
 
     A lever joins its group's program once the node leaves it one segment. Until then it is priced
-    alone, and each row gives it the benefit of the doubt.
+    alone, and each row gives it the benefit of the doubt. Return a bound on the cost of crossing the programs'
+    ranges from corner to corner.
     """
     goal, boxes, vectors = work.goal[0], work.boxes[node], work.vectors
     for index in range(goal.linked):
@@ -60,12 +61,15 @@ def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> Non
             if factor != 0 and box.first < box.last:
                 low, high = extent(work.segments, box)
                 vectors[LIMIT, place] -= factor * problem.levers[index].scale * (low if factor > 0 else high)
+    width = 0.0
     for index in range(goal.linked):
         choice, box, scale = work.choices[index], boxes[index], problem.levers[index].scale
         choice.joint = choice.coupled and box.first == box.last
         low, high = extent(work.segments, box) if choice.joint else (0.0, 0.0)
         vectors[LOW, index], vectors[HIGH, index] = low * scale, high * scale
         vectors[SLOPE, index] = work.segments[box.first].slope / scale if choice.joint else 0.0
+        width += np.sqrt(choice.curve) * (high - low)
+    return width
 
 
 @inlined

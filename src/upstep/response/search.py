@@ -63,7 +63,7 @@ def search(
         if goal.quantum > 0 and budget < np.inf:
             goal.budget = min(budget, (np.floor(budget / goal.quantum) + 1e-6) * goal.quantum)
         goal.least_gain, goal.most_cost = goal.need, goal.budget
-        goal.best_gain, goal.best_cost = 0.0, np.inf
+        goal.best_gain, goal.best_cost, goal.open_cost = 0.0, np.inf, np.inf
         goal.found = goal.unsure = False
         if most >= goal.need and (most > 0 or goal.cheapest):
             room, plans = headroom[person], earlier[person % len(earlier)]
@@ -79,7 +79,7 @@ def search(
                     points = work.points
                     node = branch(problem, work, node, kind, index, points[point], points[other], room, plans)
                 effort += goal.levers + goal.linked**2 // 4
-            goal.unsure |= node >= 0
+            goal.unsure |= node >= 0 or goal.open_cost <= goal.most_cost
         results[person], proved[person] = goal.best_gain, not goal.unsure
         if goal.cheapest:
             refund = read_off(problem, work, work.points[BEST], values[person]) if goal.found else 0.0
@@ -90,11 +90,11 @@ def search(
 def _plant(problem: Problem, work: Workspace, headroom: Array) -> None:
     """Set up the root node, with the price that would be right if nothing had limits."""
     goal = work.goal[0]
-    appeal = steepest = linked_cost = 0.0
+    appeal = steepest = 0.0
     for index in range(goal.levers):
         choice, box = work.choices[index], work.boxes[0, index]
         box.low, box.high, box.first, box.last, box.counted = -FAR, FAR, choice.first, choice.last, False
-        own = farthest = 0.0
+        own = 0.0
         for place in range(choice.first, choice.last + 1):
             segment = work.segments[place]
             if segment.slope * (segment.high if segment.slope > 0 else segment.low) > 0:
@@ -103,17 +103,10 @@ def _plant(problem: Problem, work: Workspace, headroom: Array) -> None:
                 own = max(own, segment.base**2 / (segment.fee + choice.curve * segment.high**2 + 0.1))
             if index < goal.linked:
                 steepest = max(steepest, abs(segment.slope) / problem.levers[index].scale)
-                farthest = max(farthest, abs(segment.low), abs(segment.high))
         appeal += own * choice.counts
-        linked_cost += (
-            choice.curve * farthest**2 * (goal.linked if problem.levers[choice.lever].correlated else 1)
-        )
     price = goal.aim / appeal if goal.cheapest else np.sqrt(goal.budget * (1 - 1e-12) / appeal)
     work.prices[0] = min(price, TOP_PRICE) if price > 0 and appeal > 0 else 1.0
     goal.price_cap = min(TOP_PRICE, LINKED_PRICE / steepest)
-    goal.doubt = (
-        linked_cost / (2 * goal.price_cap) if steepest > 0 else 0.0
-    )  # the gain that a higher price may add
     for place in range(len(problem.clauses)):
         exempt = np.isnan(headroom[problem.cases[problem.clauses[place].first].first])
         work.chosen[0, place], work.enforced[place] = EXEMPT if exempt else UNCHOSEN, False
@@ -134,7 +127,6 @@ def _explore(
 ) -> tuple[int, int, int, int]:
     """Search the node's prices. Return what to branch on, or NOTHING, and two points to branch between."""
     goal, points = work.goal[0], work.points
-    joint = False
     for index in range(goal.linked):
         box = work.boxes[node, index]
         if box.first > box.last:
@@ -142,11 +134,7 @@ def _explore(
         if box.first < box.last and problem.levers[index].correlated:  # its cost is unknown until it joins
             points[0, index].segment = min(max(work.choices[index].stay, box.first), box.last)
             return SEGMENTS, index, 0, 0
-    if goal.linked:
-        couple(problem, work, node, headroom)
-        joint = goal.rows > 0
-        for group in problem.groups:
-            joint |= group.correlated
+    width = couple(problem, work, node, headroom) if goal.linked else 0.0
 
     # Each of these is a (price, gain, cost²). A price below zero means that the side is yet to be found.
     under = over = (-1.0, 0.0, 0.0)
@@ -163,14 +151,17 @@ def _explore(
             if status != SOLVED:
                 return NOTHING if status == INFEASIBLE else TROUBLE, 0, 0, 0
         is_over = gain >= goal.need if goal.cheapest else cost > goal.budget
-        doubt = goal.doubt if joint and price > goal.price_cap else 0.0
+        # Linked levers are never priced above the cap. This bounds the gain that they may have missed.
+        doubt = width * (2 * np.sqrt(cost) + width) / (2 * goal.price_cap) if price > goal.price_cap else 0.0
         if not blended and _promise(goal, price, gain + doubt, cost) < 0:
             return NOTHING, 0, 0, 0
         if price >= TOP_PRICE and not is_over:
             if gain + doubt * goal.cheapest < goal.least_gain:
                 return NOTHING, 0, 0, 0
-            if goal.cheapest:
-                return TROUBLE, 0, 0, 0
+            if goal.cheapest:  # too close to call, which matters only if no cheaper move turns up
+                bound = under[2] + 2 * min(under[0], goal.price_cap) * (goal.need - under[1])
+                goal.open_cost = min(goal.open_cost, bound)
+                return NOTHING, 0, 0, 0
         work.prices[node] = price if price > 0 else work.prices[node]
 
         # `miss` is how much profit lies between this point and the target. At an end of the path, none does.
