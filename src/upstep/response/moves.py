@@ -1,7 +1,7 @@
 """What a move costs and whether the spec allows it, judged from old and new values alone."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -124,9 +124,9 @@ class Referee:
     def cost(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         return np.sqrt(self.effort(old, new).sum(axis=1))
 
-    def bounds(self, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lowest and highest values that each person may move to."""
-        low, high, down, up, _ = self._limits
+    def bounds(self, old: np.ndarray, columns: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lowest and highest values that each person may move to, in these columns."""
+        low, high, down, up, _ = self._limits[:, columns]
         return np.maximum(np.minimum(low, old), old - down), np.minimum(np.maximum(high, old), old + up)
 
     def breaks_limits(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -73,8 +73,8 @@ def _round(
     # A value that is round but for the last bits stays so, unless those bits put it inside a bin.
     on_grid = (np.abs(exact - nearest / grid) <= 1e-14 * np.abs(exact)) & (slopes != 0)
     rounded = (nearest + way * (~on_grid & (way * (exact - nearest / grid) > 0))) / grid
-    low, high = referee.bounds(old)
-    rounded = np.clip(rounded, _inward(low[:, columns], grid, 1), _inward(high[:, columns], grid, -1))
+    low, high = referee.bounds(before, columns)
+    rounded = np.clip(rounded, _inward(low, grid, 1), _inward(high, grid, -1))
     return np.where(np.sign(rounded - before) == onward, rounded, before) + 0.0
 
 

@@ -131,12 +131,14 @@ class Moments:
             self.has_missing | other.has_missing,
         )
 
+    def deviations(self) -> np.ndarray:
+        varies = self.high > self.low
+        return np.sqrt(np.divide(self.squares, self.weight, out=np.zeros(len(varies)), where=varies))
+
     def summaries(self, spec: Spec) -> dict[str, ColumnSummary]:
         seen = self.weight > 0
-        varies = self.high > self.low
-        deviation = np.sqrt(np.divide(self.squares, self.weight, out=np.zeros(len(seen)), where=varies))
         low, high = np.where(seen, self.low, 0), np.where(seen, self.high, 0)
-        columns: list[Any] = [self.mean, deviation, low, high, self.whole, self.has_missing]
+        columns: list[Any] = [self.mean, self.deviations(), low, high, self.whole, self.has_missing]
         rows = zip(*(column.tolist() for column in columns), strict=True)
         return {name: ColumnSummary(*row) for name, row in zip(spec.features, rows, strict=True)}
 

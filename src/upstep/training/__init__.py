@@ -1,0 +1,1 @@
+"""The objective as sums over row partitions, the optimiser, and the frontier."""

@@ -1,0 +1,128 @@
+"""The coordinates that training works in, which do not depend on units or on the order of columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from upstep.response.scorecard import Scorecard, Slots
+from upstep.spec import Role
+from upstep.tables.encode import People
+from upstep.tables.survey import Moments
+
+INDICATOR = 2.0  # an even split then varies as a standardised number does, and a rare level is shrunk more
+
+
+@dataclass(frozen=True)
+class Block:
+    """One feature's coordinates."""
+
+    column: int
+    span: slice
+    codes: np.ndarray  # (the feature's slots, its coordinates), centred; a slope's own entry is left at 0
+    mean: float
+    deviation: float  # 0 where there is no slope to learn
+
+
+class Design:
+    """Maps parameters θ to a scorecard, and rows to a matrix Z, such that score = θᵀZ + offset.
+
+    Z is rounded to single precision. That halves the memory, and it wipes out the last-digit differences
+    that a change of units leaves, which an optimiser would magnify.
+    """
+
+    def __init__(self, slots: Slots, moments: Moments, sample: People) -> None:
+        self.slots = slots
+        self.blocks: list[Block] = []
+        deviations = moments.deviations()
+        signs = np.where(sample.favorable, sample.weights, -sample.weights)
+        signs -= sample.weights * signs.sum() / sample.weights.sum()
+        codes = [self._codes(column, sample) for column in range(len(slots.features))]
+        # Features are ordered by how they bear on the label, which no reordering of columns can change.
+        filled = np.nan_to_num(sample.values) if slots.tabled else sample.values
+        bearing = np.divide(signs @ filled, deviations * sample.weights.sum(), out=np.zeros(len(codes)), where=deviations > 0)
+        self.size = 0
+        for column in sorted(range(len(codes)), key=lambda j: (round(bearing[j], 9), slots.spec.names()[j])):
+            span = slice(self.size, self.size + codes[column].shape[1])
+            deviation = deviations[column] * slots.features[column].linear
+            self.blocks.append(Block(column, span, codes[column], moments.mean[column], deviation))
+            self.size = span.stop
+
+    def _codes(self, column: int, sample: People) -> np.ndarray:
+        feature, own = self.slots.features[column], self.slots.of(column)
+        codes = INDICATOR * np.eye(own.stop - own.start)
+        if column not in self.slots.tabled:
+            return 0 * codes
+        shares = np.bincount(self.slots.find(column, sample.values[:, column]), sample.weights, len(codes))
+        if feature.linear:
+            codes[0, 0] = 0
+        elif self._stairs(column):
+            # Each coordinate is the rise from one bin to the next, so a sign on it makes the steps monotone.
+            steps = self._stairs(column)
+            stairs = INDICATOR * np.tri(len(steps))
+            stairs -= shares[steps] @ stairs / (shares[steps].sum() or 1)
+            stairs[:, 0] = 0
+            codes[np.ix_(steps, steps)] = stairs
+        return codes - shares @ codes / shares.sum()
+
+    def _stairs(self, column: int) -> list[int]:
+        """List the slots that are in an order which training should know of."""
+        feature = self.slots.features[column]
+        if feature.categorical:
+            states = {feature.position(code) for code in feature.special}
+            return [k for k in range(len(feature.levels)) if k not in states] if feature.ordered else []
+        return list(range(len(feature.edges) + 1))
+
+    def matrix(self, values: np.ndarray) -> np.ndarray:
+        """Return Z, with shape (coordinates, rows)."""
+        matrix = np.empty((self.size, len(values)), np.float32)
+        plain = [block for block in self.blocks if block.column not in self.slots.tabled]
+        columns, places = [block.column for block in plain], [block.span.start for block in plain]
+        means, deviations = (np.array([[b.mean, b.deviation or np.inf] for b in plain]).reshape(-1, 2).T)[..., None]
+        size = max(256, 2**16 // max(len(plain), 1))
+        for start in range(0, len(values), size):
+            rows = values[start : start + size].T[columns]
+            rows -= means
+            matrix[places, start : start + size] = np.divide(rows, deviations, out=rows)
+        for block in self.blocks:
+            if block.column in self.slots.tabled:
+                matrix[block.span] = self.encode(block, values[:, block.column]).T
+        return matrix
+
+    def encode(self, block: Block, values: np.ndarray) -> np.ndarray:
+        """Return one feature's coordinates for some of its values, with shape (values, coordinates)."""
+        found = self.slots.find(block.column, values)
+        codes = block.codes.astype(np.float32)[found]
+        if block.deviation:
+            codes[:, 0] = np.where(found == 0, (values - block.mean) / block.deviation, 0)
+        return codes
+
+    def scorecard(self, theta: np.ndarray, offset: float = 0.0) -> Scorecard:
+        weights = np.zeros(self.slots.size)
+        for block in self.blocks:
+            table = block.codes @ theta[block.span]
+            slope = theta[block.span.start] / block.deviation if block.deviation else 0.0
+            if self.slots.features[block.column].linear:
+                level = table[0] - slope * block.mean  # the term at a value of 0 moves to the intercept
+                table -= level
+                table[0], offset = slope, offset + level
+            weights[self.slots.of(block.column)] = table + 0.0
+        weights.flags.writeable = False
+        return Scorecard(self.slots, weights, float(offset))
+
+    def of_role(self, *roles: Role) -> np.ndarray:
+        """Flag the coordinates of features with these roles."""
+        flags = np.zeros(self.size, bool)
+        for block in self.blocks:
+            flags[block.span] = self.slots.features[block.column].role in roles
+        return flags
+
+    def bounds(self) -> np.ndarray:
+        """Return the (low, high) of each coordinate: monotone signs, and zero for constant columns."""
+        bounds = np.tile([-np.inf, np.inf], (self.size, 1))
+        for block in self.blocks:
+            feature, own = self.slots.features[block.column], bounds[block.span]
+            if feature.monotone:
+                own[self._stairs(block.column), 0 if feature.monotone == "up" else 1] = 0
+            if feature.linear and not block.deviation:
+                own[0] = 0
+        return bounds

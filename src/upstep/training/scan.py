@@ -1,0 +1,157 @@
+"""The true 0/1 figures of fixed weights at every threshold, from exact responses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from upstep.policy.evaluation import group_codes
+from upstep.policy.game import Game
+from upstep.response.ideal import cost_matrix
+from upstep.spec import match_key
+from upstep.tables.encode import People
+from upstep.training.goal import limits
+from upstep.training.settings import Settings
+
+STAY, BEST = ("stay", 0.0), ("improvable", np.inf)
+MOST_GROUP_CUTS = 4000
+
+Key = tuple[str, float]  # who moves, within what budget
+Margins = dict[Key, np.ndarray]
+
+
+def exact_margins(game: Game, settings: Settings, values: np.ndarray) -> Margins:
+    """Return the best score that each person can reach, for each way of moving that the figures need."""
+    card, spec = game.card, game.spec
+    scores = card.score(values)
+    gamed = any(
+        card.weights[card.slots.of(column)].any() and (feature.role == "manipulable" or feature.withhold_cost)
+        for column, feature in enumerate(card.slots.features)
+    ) or (game.can_be_gamed and bool(spec.rules) and settings.response == "feasible")
+    margins = {STAY: scores, BEST: scores + game.response.reach(card, values, *BEST)}
+    for budget in {*settings.budgets(spec), *([spec.budget] if limits(settings.goal) else [])}:
+        improving = scores + game.response.reach(card, values, "improvable", budget)
+        gaming = np.maximum(improving, scores + game.response.reach(card, values, "all", budget)) if gamed else improving
+        margins["improvable", budget], margins["all", budget] = improving, gaming
+    return margins
+
+
+def find_cuts(margins: Margins, settings: Settings) -> np.ndarray:
+    """Return a threshold in each gap between margins. Staying clear of them keeps rounding out of decisions."""
+    every = bool(limits(settings.goal)) or settings.responsive_share < 1
+    distinct = {id(own): own for key, own in margins.items() if key != BEST and (every or key != STAY)}
+    ordered = np.sort(np.concatenate(list(distinct.values())))
+    gaps = np.flatnonzero(np.diff(ordered) > 1e-9)
+    middles = (ordered[gaps] + ordered[gaps + 1]) / 2
+    if settings.goal.max_recourse_gap is not None:
+        middles = middles[:: 1 + len(middles) // MOST_GROUP_CUTS]
+    return np.concatenate([[min(ordered[0], margins[STAY].min()) - 1], middles, [ordered[-1] + 1]])
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The weight of people at or above each cut. Those of two parts add up."""
+
+    totals: np.ndarray  # (label,)
+    above: dict[Key, np.ndarray]  # (label, cuts)
+    scores_above: dict[Key, np.ndarray]  # the same, times the score; only for Eq. 5
+    groups: dict[tuple[str, str], np.ndarray]  # unfavorable people who can improve their way in, then all
+
+    def __add__(self, other: "Counts") -> "Counts":
+        def merged(mine: dict, theirs: dict) -> dict:
+            return {key: mine.get(key, 0) + theirs.get(key, 0) for key in mine | theirs}
+
+        return Counts(
+            self.totals + other.totals,
+            merged(self.above, other.above),
+            merged(self.scores_above, other.scores_above),
+            merged(self.groups, other.groups),
+        )
+
+
+def count(margins: Margins, cuts: np.ndarray, people: People, settings: Settings, budget: float) -> Counts:
+    by_label = people.weights * [~people.favorable, people.favorable]
+    sorter = _Sorter(cuts)
+    above = {key: sorter.above(own, by_label) for key, own in margins.items()}
+    scores_above = {}
+    if settings.response == "ideal" and 0 < settings.direction_penalty < np.inf:
+        scores_above = {key: sorter.above(own, by_label * margins[STAY]) for key, own in margins.items()}
+    groups: dict[tuple[str, str], np.ndarray] = {}
+    for name, column in people.groups.items() if settings.goal.max_recourse_gap is not None else ():
+        keys, codes = group_codes(column)
+        for code, key in enumerate(keys):
+            weights = by_label[:1] * (codes == code)
+            own = np.append(sorter.above(margins["improvable", budget], weights), weights.sum())
+            groups[name, match_key(key)] = groups.get((name, match_key(key)), 0) + own
+    return Counts(by_label.sum(axis=1), above, scores_above, groups)
+
+
+class _Sorter:
+    """Sums weights above each cut, sorting each array of margins once."""
+
+    def __init__(self, cuts: np.ndarray) -> None:
+        self.cuts = cuts
+        self.order: np.ndarray | None = None
+
+    def above(self, margins: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        # Ideal people all have one reach, so the last order usually serves again.
+        ordered = margins if self.order is None else margins[self.order]
+        if self.order is None or (ordered[1:] < ordered[:-1]).any():
+            self.order = np.argsort(margins)
+            ordered = margins[self.order]
+        tails = np.zeros((len(weights), len(margins) + 1))
+        np.cumsum(weights.take(self.order[::-1], axis=1), axis=1, out=tails[:, 1:])
+        return tails.take(len(margins) - np.searchsorted(ordered, self.cuts), axis=1)
+
+
+def figures(counts: Counts, cuts: np.ndarray, game: Game, settings: Settings, factors: np.ndarray) -> dict[str, np.ndarray]:
+    """Return figures at each cut. The objective and accuracy take class weights; rates and limits do not."""
+    above, totals, share = counts.above, counts.totals, settings.responsive_share
+    ratio = settings.goal.loss_ratio or 1.0
+
+    def approved(using: str, budget: float) -> np.ndarray:
+        return above[using, budget] if share == 1 else share * above[using, budget] + (1 - share) * above[STAY]
+
+    objectives, accuracies, recourse = [], [], []
+    for budget in settings.budgets(game.spec):
+        gaming, improving = approved("all", budget), approved("improvable", budget)
+        wrongly_in, wrongly_out = factors[0] * gaming[0], factors[1] * (totals[1] - gaming[1])
+        objective = 1 - 2 * (ratio * wrongly_in + wrongly_out) / (1 + ratio) + settings.recourse_weight * (factors @ improving)
+        if counts.scores_above:
+            movers, scores = (sums["all", budget] - sums[STAY] for sums in (above, counts.scores_above))
+            objective -= share * settings.direction_penalty * _forbidden_rate(game) * (factors @ (cuts * movers - scores))
+        objectives.append(objective)
+        accuracies.append(1 - wrongly_in - wrongly_out)
+        recourse.append(improving[0] / totals[0])
+    locked = np.maximum(totals.sum() - above[BEST].sum(axis=0), 0)
+    result = {
+        "objective": np.min(objectives, axis=0),
+        "accuracy": np.min(accuracies, axis=0),
+        "recourse_fraction": np.min(recourse, axis=0),
+        "locked_share": locked / totals.sum(),
+    }
+    budget = game.spec.budget if ("all", game.spec.budget) in above else settings.budgets(game.spec)[0]
+    gaming = approved("all", budget)
+    result["approval_rate"] = gaming.sum(axis=0) / totals.sum()
+    if limits(settings.goal):
+        denied = totals.sum() - above[STAY].sum(axis=0)
+        result["locked_out"] = np.divide(locked, denied, out=np.zeros(len(cuts)), where=denied > 1e-12 * totals.sum())
+        result["only_by_gaming"] = result["approval_rate"] - approved("improvable", budget).sum(axis=0) / totals.sum()
+        result["bad_rate"] = gaming[0] / np.maximum(gaming.sum(axis=0), 1e-300)
+        result["recourse_gap"] = _widest_gap(counts.groups, len(cuts))
+    return result
+
+
+def _widest_gap(groups: dict[tuple[str, str], np.ndarray], cuts: int) -> np.ndarray:
+    widest = np.zeros(cuts)
+    for column in {name for name, _ in groups}:
+        if shares := [own[:-1] / own[-1] for (name, _), own in groups.items() if name == column and own[-1]]:
+            widest = np.maximum(widest, np.ptp(shares, axis=0))
+    return widest
+
+
+def _forbidden_rate(game: Game) -> float:
+    """Return how far an ideal mover goes in forbidden ways, in unit_change, for each unit of shortfall."""
+    direction = cost_matrix(game.referee, "all") @ game.card.slopes
+    signs = np.array([{"up": -1, "down": 1}.get(f.direction or "", 0) * f.actionable for f in game.card.slots.features])
+    forbidden = np.maximum(signs * direction, 0) / np.where(game.referee.units > 0, game.referee.units, 1)
+    return float(forbidden.sum() / (game.card.slopes @ direction or 1))

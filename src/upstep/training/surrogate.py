@@ -1,0 +1,185 @@
+"""A smooth loss in place of Eq. 2, as a sum over rows.
+
+With s = θᵀZ + offset, a person's margins are s + reach: with all features (gaming) and with the improvable
+ones (improving). The loss of one budget is
+
+    Σ weight · [link(gaming margin, label) + λ · link(improving margin, approved)]  +  penalties
+
+The logistic link is convex and finds the region. The sigmoid link is bounded, as the true 0/1 loss is.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import numpy as np
+
+from upstep.response.ideal import has_closed_form
+from upstep.response.moves import Referee
+from upstep.tables.encode import People
+from upstep.training.design import Design
+from upstep.training.reaches import NormReach, Reach, RelaxedReach, SmoothReach, cost_metric
+
+WORST_SHARPNESS = 200.0  # the worst budget is taken softly: a loss 0.005 lower counts 1/e as much
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Which loss to take."""
+
+    budgets: tuple[float, ...]
+    link: Literal["logistic", "sigmoid"] = "logistic"
+    recourse_weight: float = 0.0
+    responsive_share: float = 1.0
+    loss_ratio: float = 1.0
+    ridge: float = 0.0
+    lock_penalty: float = 0.0  # on the squared distance from approval at any cost
+    gaming_penalty: float = 0.0  # on the share that gets in only by gaming
+    direction_penalty: float = 0.0  # Eq. 5's η, where it is finite
+    fair_play: bool = False  # nothing manipulable has weight, so the two margins are one
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows in the design's coordinates."""
+
+    matrix: np.ndarray
+    favorable: np.ndarray  # 1 or 0
+    weights: np.ndarray  # those of all batches sum to 1
+    reach: SmoothReach
+    wrong_way: np.ndarray  # (features with a direction, coordinates): the forbidden part of Sθ, in unit_change
+    corrections: dict[tuple[str, float], np.ndarray] = field(default_factory=dict)  # exact over smooth reach
+    recourse_bonus: np.ndarray | None = None  # added to λ, person by person
+
+    @classmethod
+    def of(cls, design: Design, referee: Referee, ideal: bool, factors: np.ndarray, people: People, matrix: np.ndarray | None = None) -> Self:
+        matrix = design.matrix(people.values) if matrix is None else matrix
+        weights = (people.weights * factors[people.favorable.astype(int)]).astype(np.float32)
+        closed = ideal and has_closed_form(design.slots)
+        reach = NormReach(design, referee) if closed else RelaxedReach(design, referee, people.values, matrix)
+        return cls(matrix, people.favorable.astype(np.float32), weights, reach, wrong_way(design, referee) if ideal else np.empty((0, design.size)))
+
+    def reach_of(self, theta: np.ndarray, using: str, budget: float) -> Reach:
+        reach, pull_back = self.reach(theta, using, budget)
+        if (ratio := self.corrections.get((using, budget))) is None:
+            return reach, pull_back
+        return reach * ratio, lambda pull: pull_back(pull * ratio)
+
+
+def wrong_way(design: Design, referee: Referee) -> np.ndarray:
+    """Return W such that ideal people move a forbidden way exactly where Wθ is above zero."""
+    metric, rows = cost_metric(design, referee, "all"), []
+    for block in design.blocks:
+        feature = design.slots.features[block.column]
+        if block.deviation and feature.actionable and feature.direction in ("up", "down"):
+            per_unit = np.float32(block.deviation / referee.units[block.column])
+            rows.append(metric[block.span.start] * per_unit * (-1 if feature.direction == "up" else 1))
+    return np.array(rows).reshape(len(rows), design.size)
+
+
+def partial_sums(loss: Loss, parameters: np.ndarray, batch: Batch) -> np.ndarray:
+    """Return, for each budget, the loss on these rows followed by its gradient in (θ, offset)."""
+    theta = parameters[:-1]
+    scores = theta.astype(np.float32) @ batch.matrix + np.float32(parameters[-1])
+    shared = _Sum(batch, len(theta))
+    if loss.responsive_share < 1:
+        shared.add_game(loss, 1 - loss.responsive_share, scores, None, None)
+    if loss.lock_penalty:
+        best, pull_back = batch.reach_of(theta, "improvable", np.inf)
+        short = np.minimum(scores + best, 0)
+        pull = np.float32(2 * loss.lock_penalty) * batch.weights * short
+        shared.add(float(pull @ short) / 2, pull, pull_back)
+    if not loss.responsive_share:
+        return shared.finish()[None]
+
+    sums = []
+    for budget in loss.budgets:
+        own = shared.copy()
+        gaming = batch.reach_of(theta, "improvable" if loss.fair_play else "all", budget)
+        rewarded = loss.recourse_weight or loss.gaming_penalty or batch.recourse_bonus is not None
+        improving = batch.reach_of(theta, "improvable", budget) if rewarded and not loss.fair_play else gaming
+        own.add_game(loss, loss.responsive_share, scores, gaming, improving)
+        if loss.direction_penalty and len(batch.wrong_way):
+            own.add_direction(loss.direction_penalty * loss.responsive_share, theta, scores, gaming, budget)
+        sums.append(own.finish())
+    return np.array(sums)
+
+
+def total(loss: Loss, parameters: np.ndarray, sums: np.ndarray) -> tuple[float, np.ndarray]:
+    """Finish the sums of all rows: take the worst budget, and add the ridge."""
+    worst = sums[:, 0].max()
+    shares = np.exp(WORST_SHARPNESS * (sums[:, 0] - worst))
+    value, gradient = worst + np.log(shares.sum()) / WORST_SHARPNESS, shares @ sums[:, 1:] / shares.sum()
+    gradient[:-1] += loss.ridge * parameters[:-1]
+    return value + loss.ridge / 2 * parameters[:-1] @ parameters[:-1], gradient
+
+
+def sigmoid(margins: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * margins)
+
+
+class _Sum:
+    """Collects a loss, its derivative in each score, and the gradient that comes through reach."""
+
+    def __init__(self, batch: Batch, size: int) -> None:
+        self.batch, self.value, self.through_reach = batch, 0.0, np.zeros(size)
+        self.pull: np.ndarray | float = 0.0
+
+    def copy(self) -> "_Sum":
+        other = _Sum(self.batch, 0)
+        other.value, other.pull, other.through_reach = self.value, self.pull, self.through_reach
+        return other
+
+    def add(self, value: float, pull: np.ndarray, pull_back: Callable[[np.ndarray], np.ndarray] | None) -> None:
+        self.value, self.pull = self.value + value, self.pull + pull
+        if pull_back is not None:
+            self.through_reach = self.through_reach + pull_back(pull)
+
+    def add_game(self, loss: Loss, share: float, scores: np.ndarray, gaming: Reach | None, improving: Reach | None) -> None:
+        """Add the accuracy and recourse terms. Each is a weight for approval and one for denial."""
+        batch = self.batch
+        scale = 2 * share / (1 + loss.loss_ratio)
+        approve = batch.weights * batch.favorable
+        deny = (batch.weights - approve) * np.float32(scale * loss.loss_ratio)
+        approve *= np.float32(scale)
+        reward = batch.weights * np.float32(share * loss.recourse_weight)
+        if batch.recourse_bonus is not None:
+            reward += np.float32(share) * batch.recourse_bonus
+        if gaming is improving:
+            self._add_link(loss, scores, gaming, approve + reward, deny)
+            return
+        if loss.gaming_penalty:
+            penalty = batch.weights * np.float32(share * loss.gaming_penalty)
+            deny, reward = deny + penalty, reward + penalty
+        self._add_link(loss, scores, gaming, approve, deny)
+        self._add_link(loss, scores, improving, reward, 0.0)
+
+    def _add_link(self, loss: Loss, scores: np.ndarray, reach: Reach | None, approve: np.ndarray, deny: np.ndarray | float) -> None:
+        margins = scores if reach is None else scores + reach[0]
+        tilt = np.tanh(0.5 * margins)  # 2·sigmoid − 1
+        net = deny - approve
+        if loss.link == "sigmoid":
+            value = (float(np.sum(approve + deny)) + float(net @ tilt)) / 2
+            pull = 0.25 * net * (1 - tilt * tilt)
+        else:
+            both = approve + deny
+            even = 0.5 * np.abs(margins) - np.log(0.5 + 0.5 * np.abs(tilt))  # softplus(m) − m/2
+            value = float(both @ even) + float(net @ margins) / 2
+            pull = 0.5 * (both * tilt + net)
+        self.add(value, pull, reach and reach[1])
+
+    def add_direction(self, penalty: float, theta: np.ndarray, scores: np.ndarray, gaming: Reach, budget: float) -> None:
+        """Add Eq. 5: a mover goes `shortfall · Sθ / θᵀSθ`, and pays for the forbidden part of that."""
+        wrong = self.batch.wrong_way
+        rows = wrong[wrong @ theta > 0].sum(axis=0)
+        reach = np.maximum(gaming[0], np.float32(1e-3))
+        moving, short = sigmoid(scores + reach), np.maximum(-scores, 0)
+        paid = np.float32(penalty * budget**2) * self.batch.weights * moving / reach**2
+        forbidden, distance = np.float32(rows @ theta), float(paid @ short)
+        entering = forbidden * paid * short * (1 - moving)
+        self.add(float(forbidden) * distance, entering - forbidden * paid * (scores < 0), None)
+        self.through_reach = self.through_reach + distance * rows + gaming[1](entering - 2 * forbidden * paid * short / reach)
+
+    def finish(self) -> np.ndarray:
+        pull = np.asarray(self.pull)
+        return np.concatenate([[self.value], self.batch.matrix @ pull + self.through_reach, [pull.sum()]])
