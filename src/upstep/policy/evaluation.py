@@ -13,7 +13,7 @@ from upstep.errors import DataError
 from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, OUTCOMES, Game, Outcomes
 from upstep.spec import Spec, match_key
 from upstep.tables.encode import People
-from upstep.tables.labels import check_labels
+from upstep.tables.labels import ClassWeight, check_labels, class_factors
 
 # Sums have a row for each label (unfavorable first). Their columns are the four outcomes, then these.
 LOCKED, UNDECIDED, WITH_PATH, COST, SQUARES, ROWS = range(4, 10)
@@ -40,7 +40,7 @@ class Evaluation(Result):
     """How a rule does once people respond; docs/method.md defines each figure. NaN is a share of nobody."""
 
     rows: int
-    balanced: bool
+    classes: str  # "as given", "balanced" or "weighted"
     response: str
     budget: float
     recourse_weight: float
@@ -87,7 +87,7 @@ class Evaluation(Result):
 
     @property
     def population(self) -> str:
-        return "classes weighted to one half each" if self.balanced else "population as given"
+        return "population as given" if self.classes == "as given" else f"classes {self.classes}"
 
     def figures(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("sums", "groups")}
@@ -183,24 +183,27 @@ def group_codes(column: pl.Series) -> tuple[list[str], np.ndarray]:
     return keys, column.cast(pl.Enum(keys)).to_physical().to_numpy().astype(np.intp)
 
 
-def conclude(tallies: Iterable[Tally], spec: Spec, balanced: bool, **setting: Any) -> Evaluation:
+def conclude(tallies: Iterable[Tally], spec: Spec, class_weight: ClassWeight, **setting: Any) -> Evaluation:
     """Turn the sums of all parts into figures. `setting` is the response, budget and recourse_weight."""
     total = reduce(Tally.__add__, tallies)
     check_labels(spec, total.label_keys)
     classes = total.everyone[:, :4].sum(axis=1)
     if not classes.sum():
         raise DataError("the table has no rows, or every weight is zero.")
-    if balanced and not classes.all():
-        raise DataError("the classes cannot be balanced: the label has only one class.")
     factors = np.ones((2, ROWS + 1))
-    if balanced:
-        factors[:, :ROWS] = (classes.mean() / classes)[:, None]
+    if class_weight is not None:
+        factors[:, :ROWS] = (class_factors(class_weight, spec, classes) * classes.sum())[:, None]
         factors[:, SQUARES] **= 2
+    weighting = (
+        "as given" if class_weight is None else "balanced" if class_weight == "balanced" else "weighted"
+    )
     groups = {
-        name: {key: _figures(sums * factors, balanced, {}, setting) for key, sums in _merge_spellings(values)}
+        name: {
+            key: _figures(sums * factors, weighting, {}, setting) for key, sums in _merge_spellings(values)
+        }
         for name, values in total.groups.items()
     }
-    return _figures(total.everyone * factors, balanced, groups, setting)
+    return _figures(total.everyone * factors, weighting, groups, setting)
 
 
 def _merge_spellings(values: dict[str, np.ndarray]) -> list[tuple[str, np.ndarray]]:
@@ -216,7 +219,7 @@ def share(part: float, whole: float) -> float:
 
 
 def _figures(
-    sums: np.ndarray, balanced: bool, groups: dict[str, dict[str, Evaluation]], setting: dict[str, Any]
+    sums: np.ndarray, classes: str, groups: dict[str, dict[str, Evaluation]], setting: dict[str, Any]
 ) -> Evaluation:
     bad, good = sums
     both = bad + good
@@ -224,7 +227,7 @@ def _figures(
     accuracy = share(bad[DENIED] + good[:DENIED].sum(), everyone)
     return Evaluation(
         rows=int(both[ROWS]),
-        balanced=balanced,
+        classes=classes,
         accuracy=accuracy,
         static_accuracy=share(good[APPROVED] + bad[IMPROVES:4].sum(), everyone),
         recourse_fraction=share(bad[:GAMES].sum(), bad[:4].sum()),

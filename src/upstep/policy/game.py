@@ -29,6 +29,7 @@ class Outcomes:
 class Game:
     card: Scorecard
     response_name: str
+    shared: Response | None = None  # one that is already set up for this spec
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Game, (self.card, self.response_name)
@@ -39,7 +40,7 @@ class Game:
 
     @cached_property
     def response(self) -> Response:
-        return make_response(self.response_name, self.card.slots)
+        return self.shared or make_response(self.response_name, self.card.slots)
 
     @cached_property
     def referee(self) -> Referee:

@@ -28,6 +28,7 @@ from upstep.spec import Spec, resolve
 from upstep.tables.columns import Wanted
 from upstep.tables.encode import People, encode
 from upstep.tables.frames import frame_part, split_part, with_values
+from upstep.tables.labels import ClassWeight
 from upstep.tables.options import ReadOptions
 from upstep.tables.part import Part
 from upstep.tables.partitions import Partitions, open_labelled, open_table
@@ -293,21 +294,22 @@ class Policy(Result):
         y: Any = None,
         *,
         sample_weight: Any = None,
-        balanced: bool = False,
+        class_weight: ClassWeight = None,
         budget: float | None = None,
         recourse_weight: float | None = None,
         client: Any = None,
     ) -> Evaluation:
-        """Judge the rule with exact responses, on the population as given unless `balanced`.
+        """Judge the rule with exact responses, by default on the population as given.
 
-        Without `y`, the labels are the spec's label column.
+        Without `y`, the labels are the spec's label column. `class_weight="balanced"` weighs each class to
+        one half.
         """
         spec, people = self.labelled(X, y, sample_weight, client)
         budget = self._budget(budget)
         tallies = people.map(partial(play, self.game, budget), "Evaluating")
         weight = self.recourse_weight if recourse_weight is None else recourse_weight
         return conclude(
-            tallies, spec, balanced, response=self.response, budget=budget, recourse_weight=weight
+            tallies, spec, class_weight, response=self.response, budget=budget, recourse_weight=weight
         )
 
     def labelled(

@@ -136,7 +136,9 @@ class _Program:
         least = np.abs(per_step).min()
         whole = np.rint(per_step / least)
         if self.levers["whole"][levers].all() and np.allclose(whole, per_step / least, rtol=1e-12):
-            rise = quicksum(float(factor) * self.positions[k] for factor, k in zip(whole, levers, strict=True))
+            rise = quicksum(
+                float(factor) * self.positions[k] for factor, k in zip(whole, levers, strict=True)
+            )
             return rise <= float(np.floor(room / least + 1e-9))
         return quicksum(MAGNIFIED * float(factors[k]) * self.units[k] for k in levers) <= MAGNIFIED * room
 

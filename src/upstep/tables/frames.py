@@ -20,7 +20,7 @@ _OPPOSITES = [("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t")]
 
 def frame_part(data: Any, wanted: Wanted, options: ReadOptions) -> Part:
     """Pick the wanted columns from a table in memory. An array must hold the features in spec order."""
-    if not _has_names(data):
+    if not has_names(data):
         return _array_part(data, wanted, options)
     places = _places(tuple(column_names(data)), wanted.required, wanted.optional)
     # Taking pandas columns one by one costs more than solving for a person.
@@ -82,7 +82,7 @@ def with_values(data: Any, spec: Spec, old: np.ndarray, new: np.ndarray) -> Any:
     """Return a copy of `data` in which the cells that differ between two encoded arrays are rewritten."""
     changed = (old != new) & ~(np.isnan(old) & np.isnan(new))
     names = spec.names()
-    if not _has_names(data):
+    if not has_names(data):
         array = np.asarray(data, dtype=object if isinstance(data, list) else None)
         numeric = array.dtype.kind in "fiub" or not any(f.categorical for f in spec.features.values())
         array = array.astype(
@@ -140,7 +140,7 @@ def _rewrite(column: pl.Series, levels: tuple[Any, ...], changed: np.ndarray, ne
     return narrowed if narrowed.cast(pl.Float64).equals(numbers) else numbers
 
 
-def _has_names(data: Any) -> bool:
+def has_names(data: Any) -> bool:
     if hasattr(data, "iloc"):
         return data.ndim == 2 and data.columns.dtype.kind not in "iu"
     return hasattr(data, "columns")

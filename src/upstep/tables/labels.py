@@ -2,12 +2,17 @@
 
 import operator
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
 
 from upstep.errors import DataError
 from upstep.spec import Spec, match_key
 from upstep.tables.cells import MISSING_WORDS, YES_NO
 from upstep.tables.columns import listing
+
+ClassWeight = str | Mapping[Any, float] | None
 
 _TESTS = {
     ">=": operator.ge,
@@ -60,3 +65,22 @@ def check_labels(spec: Spec, keys: Collection[str]) -> None:
         )
     if len(keys) == 2 and label_key(spec.favorable) not in keys:
         raise DataError(f"favorable is {spec.favorable!r}, but the labels are {listing(sorted(keys))}.")
+
+
+def class_factors(class_weight: ClassWeight, spec: Spec, totals: np.ndarray) -> np.ndarray:
+    """Return what to multiply unfavorable and favorable weights by, so that all weights sum to 1.
+
+    A dict is keyed by label, or by True for favorable and False for unfavorable.
+    """
+    factors = np.ones(2)
+    if class_weight == "balanced":
+        factors = 1 / np.where(totals > 0, totals, np.inf)
+    elif isinstance(class_weight, Mapping):
+        for label, weight in class_weight.items():
+            if not 0 < weight < np.inf:
+                raise DataError(f"the class weight of {label!r} must be above zero, not {weight!r}.")
+            by_verdict = isinstance(label, bool) and not isinstance(spec.favorable, bool)
+            factors[int(label if by_verdict else bool(is_favorable(label, spec.favorable)))] = weight
+    elif class_weight is not None:
+        raise DataError(f'class_weight must be "balanced", None or a dict, not {class_weight!r}.')
+    return factors / (factors @ totals)

@@ -37,11 +37,6 @@ class Census:
             self.moments + other.moments,
         )
 
-    @property
-    def evidence(self) -> float:
-        """How many observations the rows amount to. Whole weights count as repeated rows."""
-        return float(self.weight.sum() if self.whole_weights else self.rows.sum())
-
 
 @dataclass(frozen=True)
 class Sample:

@@ -39,7 +39,9 @@ class Design:
         codes = [self._codes(column, sample) for column in range(len(slots.features))]
         # Features are ordered by how they bear on the label, which no reordering of columns can change.
         filled = np.nan_to_num(sample.values) if slots.tabled else sample.values
-        bearing = np.divide(signs @ filled, deviations * sample.weights.sum(), out=np.zeros(len(codes)), where=deviations > 0)
+        bearing = np.divide(
+            signs @ filled, deviations * sample.weights.sum(), out=np.zeros(len(codes)), where=deviations > 0
+        )
         self.size = 0
         for column in sorted(range(len(codes)), key=lambda j: (round(bearing[j], 9), slots.spec.names()[j])):
             span = slice(self.size, self.size + codes[column].shape[1])
@@ -77,7 +79,9 @@ class Design:
         matrix = np.empty((self.size, len(values)), np.float32)
         plain = [block for block in self.blocks if block.column not in self.slots.tabled]
         columns, places = [block.column for block in plain], [block.span.start for block in plain]
-        means, deviations = (np.array([[b.mean, b.deviation or np.inf] for b in plain]).reshape(-1, 2).T)[..., None]
+        means, deviations = (np.array([[b.mean, b.deviation or np.inf] for b in plain]).reshape(-1, 2).T)[
+            ..., None
+        ]
         size = max(256, 2**16 // max(len(plain), 1))
         for start in range(0, len(values), size):
             rows = values[start : start + size].T[columns]

@@ -61,7 +61,9 @@ class Goal:
         for name in (field.name for field in fields(self)):
             value, is_share = getattr(self, name), name not in ("loss_ratio", "max_burden")
             if value is not None and not (0 <= value <= 1 if is_share else 0 <= value < math.inf):
-                raise UpstepError(f"{name} must be {'a share from 0 to 1' if is_share else 'zero or more'}, not {value!r}.")
+                raise UpstepError(
+                    f"{name} must be {'a share from 0 to 1' if is_share else 'zero or more'}, not {value!r}."
+                )
         if self.loss_ratio == 0:
             raise UpstepError("loss_ratio must be above zero.")
 
@@ -85,11 +87,14 @@ def misses(goal: Goal, figures: Figures) -> np.ndarray:
 
 
 def choose(goal: Goal, figures: Figures) -> int:
-    """Return the place of the best rule that meets the goal, or say how near one can get."""
-    objective = figures["objective"]
+    """Return the place of the best rule that meets the goal, or say how near one can get.
+
+    Rules are ranked by their figures less their "optimism": what they are expected to lose on new rows.
+    """
+    objective, accuracy, optimism = figures["objective"], figures["accuracy"], figures["optimism"]
     allowed = np.ones(len(objective), bool)
     if goal.max_accuracy_loss is not None:
-        allowed = figures["accuracy"] >= figures["accuracy"].max() - goal.max_accuracy_loss
+        allowed = accuracy >= accuracy[(accuracy - optimism).argmax()] - goal.max_accuracy_loss
     if limits(goal):
         # Approving everyone meets most limits, but is no answer unless it was the best anyway.
         real = np.abs(figures["approval_rate"] - 0.5) < 0.5 - EXTREME
@@ -97,14 +102,16 @@ def choose(goal: Goal, figures: Figures) -> int:
             allowed &= real
         missed = np.where(allowed, misses(goal, figures), np.inf)
         if missed.min() > 0:
-            raise GoalError(describe_miss(goal, figures, int(missed.argmin())))
+            nearest = np.flatnonzero(missed <= missed.min() + 1e-12)
+            raise GoalError(describe_miss(goal, figures, nearest[objective[nearest].argmax()]))
         allowed = missed == 0
     if goal.max_accuracy_loss is not None:
-        objective = figures["recourse_fraction"] + 1e-6 * figures["accuracy"]
-    near = np.flatnonzero(allowed & (objective >= objective[allowed].max() - NEAR_BEST))
+        objective = figures["recourse_fraction"] + 1e-3 * accuracy
+    expected = np.where(allowed, objective - optimism, -np.inf)
+    near = np.flatnonzero(allowed & (objective >= objective[expected.argmax()] - NEAR_BEST))
     locked = figures["locked_share"][near]
-    fewest = near[locked <= locked.min() + 1e-12]
-    return int(fewest[np.round(objective[fewest], 10).argmax()])
+    fewest = near[locked <= locked.min() + 1e-9]
+    return int(fewest[np.round(expected[fewest], 10).argmax()])
 
 
 def describe_miss(goal: Goal, figures: Figures, place: int) -> str:

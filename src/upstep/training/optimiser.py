@@ -34,7 +34,14 @@ class Region:
         return Region(bounds, self.rows)
 
 
-def minimise(function: ValueAndGradient, start: np.ndarray, region: Region, steps: int, tolerance: float, stride: float = 1.0) -> np.ndarray:
+def minimise(
+    function: ValueAndGradient,
+    start: np.ndarray,
+    region: Region,
+    steps: int,
+    tolerance: float,
+    stride: float = 1.0,
+) -> np.ndarray:
     """Return a local minimum, or the point after `steps` steps. The first step is about `stride` long."""
     low, high = region.bounds.T
     free = low < high
@@ -50,12 +57,16 @@ def minimise(function: ValueAndGradient, start: np.ndarray, region: Region, step
     if len(rows):
         options = {"maxiter": 3 * steps, "ftol": max(tolerance / 10, 1e-9)}
         signs = LinearConstraint(rows, ub=0)
-        found = minimize(reduced, first, jac=True, method="SLSQP", bounds=bounds, constraints=signs, options=options).x
+        found = minimize(
+            reduced, first, jac=True, method="SLSQP", bounds=bounds, constraints=signs, options=options
+        ).x
         found = _onto(rows, found, bounds)
     else:
         limited = np.isfinite([bounds.lb, bounds.ub]).any()
         options = {"maxiter": steps, "maxfun": steps + steps // 2, "ftol": tolerance, "gtol": 0, "maxls": 8}
-        found = minimize(reduced, first, jac=True, method="L-BFGS-B", bounds=bounds if limited else None, options=options).x
+        found = minimize(
+            reduced, first, jac=True, method="L-BFGS-B", bounds=bounds if limited else None, options=options
+        ).x
     point[free] = found * stride
     return point
 

@@ -41,7 +41,9 @@ class NormReach:
     def __call__(self, theta: np.ndarray, using: str, budget: float) -> Reach:
         direction = self.metrics[using] @ theta
         norm = np.sqrt(theta @ direction + SMOOTHING**2)
-        return np.float32(budget * (norm - SMOOTHING)), lambda pull: float(pull.sum()) * budget / norm * direction  # type: ignore[return-value]
+        return np.float32(
+            budget * (norm - SMOOTHING)
+        ), lambda pull: float(pull.sum()) * budget / norm * direction  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,12 @@ class RelaxedReach:
         from upstep.training.waterfill import LANES, water_fill  # Numba is slow to import
 
         count, people = self.improvable if using == "improvable" else len(self.places), self.matrix.shape[1]
-        places, ratios, steps, menus = self.places[:count], self.ratios[:count], self.steps[:count], self.menus[using]
+        places, ratios, steps, menus = (
+            self.places[:count],
+            self.ratios[:count],
+            self.steps[:count],
+            self.menus[using],
+        )
         single = theta.astype(np.float32)
         most = min(budget * (1 + 1e-6), FARTHEST)
         caps = np.where(steps > 0, np.floor(most / np.maximum(steps, 1e-9)) * steps, most).astype(np.float32)
@@ -92,22 +99,41 @@ class RelaxedReach:
         moves, reach = np.empty((count, people), np.float32), np.empty(people, np.float32)
         top_price = min(budget, 20) / SMOOTHING + 1e-6
         work = np.empty((10, LANES), np.float32)
-        water_fill(single[places] * ratios, caps, self.rooms, gains, fees, ends, budget**2, top_price, work, moves, shares, reach)
+        water_fill(
+            single[places] * ratios,
+            caps,
+            self.rooms,
+            gains,
+            fees,
+            ends,
+            budget**2,
+            top_price,
+            work,
+            moves,
+            shares,
+            reach,
+        )
 
         def pull_back(pull: np.ndarray) -> np.ndarray:
             gradient = np.zeros(self.size)
             gradient[places] = moves @ pull * ratios
             for menu, first, end in zip(menus, ends, ends[1:], strict=False):
                 taken = shares[first:end]
-                gradient[menu.span] += taken @ pull @ menu.codes - self.matrix[menu.span] @ (pull * taken.sum(axis=0))
+                gradient[menu.span] += taken @ pull @ menu.codes - self.matrix[menu.span] @ (
+                    pull * taken.sum(axis=0)
+                )
             return gradient
 
         return reach, pull_back
 
     def _affordable(self, using: str, budget: float) -> np.ndarray:
         if (using, budget) not in self._fees:
-            fees = np.vstack([np.empty((0, self.matrix.shape[1]), np.float32), *(m.fees for m in self.menus[using])])
-            self._fees[using, budget] = np.where(fees <= budget**2 * (1 + 100 * BUDGET_TOLERANCE), fees, FORBIDDEN)
+            fees = np.vstack(
+                [np.empty((0, self.matrix.shape[1]), np.float32), *(m.fees for m in self.menus[using])]
+            )
+            self._fees[using, budget] = np.where(
+                fees <= budget**2 * (1 + 100 * BUDGET_TOLERANCE), fees, FORBIDDEN
+            )
         return self._fees[using, budget]
 
 
@@ -149,4 +175,6 @@ def _menu(design: Design, referee: Referee, block: Block, table: np.ndarray, usi
     if not options:
         return None
     targets, costs = (np.array(part, float) for part in zip(*options, strict=True))
-    return _Menu(block.span, design.encode(block, targets), np.minimum(costs**2, FORBIDDEN).astype(np.float32))
+    return _Menu(
+        block.span, design.encode(block, targets), np.minimum(costs**2, FORBIDDEN).astype(np.float32)
+    )

@@ -30,7 +30,11 @@ def exact_margins(game: Game, settings: Settings, values: np.ndarray) -> Margins
     margins = {STAY: scores, BEST: scores + game.response.reach(card, values, *BEST)}
     for budget in {*settings.budgets(spec), *([spec.budget] if limits(settings.goal) else [])}:
         improving = scores + game.response.reach(card, values, "improvable", budget)
-        gaming = np.maximum(improving, scores + game.response.reach(card, values, "all", budget)) if gamed else improving
+        gaming = (
+            np.maximum(improving, scores + game.response.reach(card, values, "all", budget))
+            if gamed
+            else improving
+        )
         margins["improvable", budget], margins["all", budget] = improving, gaming
     return margins
 
@@ -103,22 +107,35 @@ class _Sorter:
         return tails.take(len(margins) - np.searchsorted(ordered, self.cuts), axis=1)
 
 
-def figures(counts: Counts, cuts: np.ndarray, game: Game, settings: Settings, factors: np.ndarray) -> dict[str, np.ndarray]:
+def figures(
+    counts: Counts, cuts: np.ndarray, game: Game, settings: Settings, factors: np.ndarray
+) -> dict[str, np.ndarray]:
     """Return figures at each cut. The objective and accuracy take class weights; rates and limits do not."""
     above, totals, share = counts.above, counts.totals, settings.responsive_share
     ratio = settings.goal.loss_ratio or 1.0
 
     def approved(using: str, budget: float) -> np.ndarray:
-        return above[using, budget] if share == 1 else share * above[using, budget] + (1 - share) * above[STAY]
+        return (
+            above[using, budget] if share == 1 else share * above[using, budget] + (1 - share) * above[STAY]
+        )
 
     objectives, accuracies, recourse = [], [], []
     for budget in settings.budgets(game.spec):
         gaming, improving = approved("all", budget), approved("improvable", budget)
         wrongly_in, wrongly_out = factors[0] * gaming[0], factors[1] * (totals[1] - gaming[1])
-        objective = 1 - 2 * (ratio * wrongly_in + wrongly_out) / (1 + ratio) + settings.recourse_weight * (factors @ improving)
+        objective = (
+            1
+            - 2 * (ratio * wrongly_in + wrongly_out) / (1 + ratio)
+            + settings.recourse_weight * (factors @ improving)
+        )
         if counts.scores_above:
             movers, scores = (sums["all", budget] - sums[STAY] for sums in (above, counts.scores_above))
-            objective -= share * settings.direction_penalty * _forbidden_rate(game) * (factors @ (cuts * movers - scores))
+            objective -= (
+                share
+                * settings.direction_penalty
+                * _forbidden_rate(game)
+                * (factors @ (cuts * movers - scores))
+            )
         objectives.append(objective)
         accuracies.append(1 - wrongly_in - wrongly_out)
         recourse.append(improving[0] / totals[0])
@@ -130,13 +147,18 @@ def figures(counts: Counts, cuts: np.ndarray, game: Game, settings: Settings, fa
         "locked_share": locked / totals.sum(),
     }
     budget = game.spec.budget if ("all", game.spec.budget) in above else settings.budgets(game.spec)[0]
-    gaming = approved("all", budget)
+    gaming = above["all", budget]
     result["approval_rate"] = gaming.sum(axis=0) / totals.sum()
     if limits(settings.goal):
         denied = totals.sum() - above[STAY].sum(axis=0)
-        result["locked_out"] = np.divide(locked, denied, out=np.zeros(len(cuts)), where=denied > 1e-12 * totals.sum())
-        result["only_by_gaming"] = result["approval_rate"] - approved("improvable", budget).sum(axis=0) / totals.sum()
+        result["locked_out"] = np.divide(
+            locked, denied, out=np.zeros(len(cuts)), where=denied > 1e-12 * totals.sum()
+        )
+        result["only_by_gaming"] = (
+            result["approval_rate"] - above["improvable", budget].sum(axis=0) / totals.sum()
+        )
         result["bad_rate"] = gaming[0] / np.maximum(gaming.sum(axis=0), 1e-300)
+        result["burden"] = np.full(len(cuts), np.nan)  # it is no count, so it is measured only where needed
         result["recourse_gap"] = _widest_gap(counts.groups, len(cuts))
     return result
 
@@ -152,6 +174,8 @@ def _widest_gap(groups: dict[tuple[str, str], np.ndarray], cuts: int) -> np.ndar
 def _forbidden_rate(game: Game) -> float:
     """Return how far an ideal mover goes in forbidden ways, in unit_change, for each unit of shortfall."""
     direction = cost_matrix(game.referee, "all") @ game.card.slopes
-    signs = np.array([{"up": -1, "down": 1}.get(f.direction or "", 0) * f.actionable for f in game.card.slots.features])
+    signs = np.array(
+        [{"up": -1, "down": 1}.get(f.direction or "", 0) * f.actionable for f in game.card.slots.features]
+    )
     forbidden = np.maximum(signs * direction, 0) / np.where(game.referee.units > 0, game.referee.units, 1)
     return float(forbidden.sum() / (game.card.slopes @ direction or 1))

@@ -1,20 +1,16 @@
 """What a fit is asked to do."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from upstep.errors import DataError, UpstepError
+from upstep.errors import UpstepError
 from upstep.response.interface import ResponseName, check_response
 from upstep.spec import Spec
-from upstep.tables.labels import is_favorable
+from upstep.tables.labels import ClassWeight
 from upstep.training.goal import Goal
-
-ClassWeight = str | Mapping[Any, float] | None
 
 
 @dataclass(frozen=True)
@@ -44,8 +40,6 @@ class Settings:
         span = self.budget_range
         if span is not None and not (np.shape(span) == (2,) and 0 <= span[0] <= span[1] < math.inf):
             raise UpstepError(f"budget_range must be a lowest and a highest budget, not {span!r}.")
-        if not (self.class_weight in ("balanced", None) or isinstance(self.class_weight, Mapping)):
-            raise UpstepError(f'class_weight must be "balanced", None or a dict, not {self.class_weight!r}.')
         if not isinstance(self.goal, Goal):
             raise UpstepError(f"goal must be an upstep.Goal, not {self.goal!r}.")
 
@@ -55,16 +49,3 @@ class Settings:
             return (spec.budget,)
         low, high = map(float, self.budget_range)
         return tuple(sorted({low, math.sqrt(low * high) or high / 2, high}))
-
-
-def class_factors(class_weight: ClassWeight, spec: Spec, totals: np.ndarray) -> np.ndarray:
-    """Return what to multiply unfavorable and favorable weights by, so that all weights sum to 1."""
-    factors = np.ones(2)
-    if class_weight == "balanced":
-        factors = 1 / np.where(totals > 0, totals, np.inf)
-    elif isinstance(class_weight, Mapping):
-        for label, weight in class_weight.items():
-            if not 0 < weight < math.inf:
-                raise DataError(f"the class weight of {label!r} must be above zero, not {weight!r}.")
-            factors[int(label if isinstance(label, bool) and not isinstance(spec.favorable, bool | int) else bool(is_favorable(label, spec.favorable)))] = weight
-    return factors / (factors @ totals)

@@ -34,6 +34,7 @@ class Loss:
     loss_ratio: float = 1.0
     ridge: float = 0.0
     lock_penalty: float = 0.0  # on the squared distance from approval at any cost
+    lock_margin: float = 0.0  # how far above zero that approval is expected to lie
     gaming_penalty: float = 0.0  # on the share that gets in only by gaming
     direction_penalty: float = 0.0  # Eq. 5's η, where it is finite
     fair_play: bool = False  # nothing manipulable has weight, so the two margins are one
@@ -47,17 +48,33 @@ class Batch:
     favorable: np.ndarray  # 1 or 0
     weights: np.ndarray  # those of all batches sum to 1
     reach: SmoothReach
-    wrong_way: np.ndarray  # (features with a direction, coordinates): the forbidden part of Sθ, in unit_change
+    wrong_way: (
+        np.ndarray
+    )  # (features with a direction, coordinates): the forbidden part of Sθ, in unit_change
     corrections: dict[tuple[str, float], np.ndarray] = field(default_factory=dict)  # exact over smooth reach
     recourse_bonus: np.ndarray | None = None  # added to λ, person by person
 
     @classmethod
-    def of(cls, design: Design, referee: Referee, ideal: bool, factors: np.ndarray, people: People, matrix: np.ndarray | None = None) -> Self:
+    def of(
+        cls,
+        design: Design,
+        referee: Referee,
+        ideal: bool,
+        factors: np.ndarray,
+        people: People,
+        matrix: np.ndarray | None = None,
+    ) -> Self:
         matrix = design.matrix(people.values) if matrix is None else matrix
         weights = (people.weights * factors[people.favorable.astype(int)]).astype(np.float32)
         closed = ideal and has_closed_form(design.slots)
         reach = NormReach(design, referee) if closed else RelaxedReach(design, referee, people.values, matrix)
-        return cls(matrix, people.favorable.astype(np.float32), weights, reach, wrong_way(design, referee) if ideal else np.empty((0, design.size)))
+        return cls(
+            matrix,
+            people.favorable.astype(np.float32),
+            weights,
+            reach,
+            wrong_way(design, referee) if ideal else np.empty((0, design.size)),
+        )
 
     def reach_of(self, theta: np.ndarray, using: str, budget: float) -> Reach:
         reach, pull_back = self.reach(theta, using, budget)
@@ -86,7 +103,7 @@ def partial_sums(loss: Loss, parameters: np.ndarray, batch: Batch) -> np.ndarray
         shared.add_game(loss, 1 - loss.responsive_share, scores, None, None)
     if loss.lock_penalty:
         best, pull_back = batch.reach_of(theta, "improvable", np.inf)
-        short = np.minimum(scores + best, 0)
+        short = np.minimum(scores + best - np.float32(loss.lock_margin), 0)
         pull = np.float32(2 * loss.lock_penalty) * batch.weights * short
         shared.add(float(pull @ short) / 2, pull, pull_back)
     if not loss.responsive_share:
@@ -130,12 +147,16 @@ class _Sum:
         other.value, other.pull, other.through_reach = self.value, self.pull, self.through_reach
         return other
 
-    def add(self, value: float, pull: np.ndarray, pull_back: Callable[[np.ndarray], np.ndarray] | None) -> None:
+    def add(
+        self, value: float, pull: np.ndarray, pull_back: Callable[[np.ndarray], np.ndarray] | None
+    ) -> None:
         self.value, self.pull = self.value + value, self.pull + pull
         if pull_back is not None:
             self.through_reach = self.through_reach + pull_back(pull)
 
-    def add_game(self, loss: Loss, share: float, scores: np.ndarray, gaming: Reach | None, improving: Reach | None) -> None:
+    def add_game(
+        self, loss: Loss, share: float, scores: np.ndarray, gaming: Reach | None, improving: Reach | None
+    ) -> None:
         """Add the accuracy and recourse terms. Each is a weight for approval and one for denial."""
         batch = self.batch
         scale = 2 * share / (1 + loss.loss_ratio)
@@ -154,7 +175,14 @@ class _Sum:
         self._add_link(loss, scores, gaming, approve, deny)
         self._add_link(loss, scores, improving, reward, 0.0)
 
-    def _add_link(self, loss: Loss, scores: np.ndarray, reach: Reach | None, approve: np.ndarray, deny: np.ndarray | float) -> None:
+    def _add_link(
+        self,
+        loss: Loss,
+        scores: np.ndarray,
+        reach: Reach | None,
+        approve: np.ndarray,
+        deny: np.ndarray | float,
+    ) -> None:
         margins = scores if reach is None else scores + reach[0]
         tilt = np.tanh(0.5 * margins)  # 2·sigmoid − 1
         net = deny - approve
@@ -168,7 +196,9 @@ class _Sum:
             pull = 0.5 * (both * tilt + net)
         self.add(value, pull, reach and reach[1])
 
-    def add_direction(self, penalty: float, theta: np.ndarray, scores: np.ndarray, gaming: Reach, budget: float) -> None:
+    def add_direction(
+        self, penalty: float, theta: np.ndarray, scores: np.ndarray, gaming: Reach, budget: float
+    ) -> None:
         """Add Eq. 5: a mover goes `shortfall · Sθ / θᵀSθ`, and pays for the forbidden part of that."""
         wrong = self.batch.wrong_way
         rows = wrong[wrong @ theta > 0].sum(axis=0)
@@ -178,7 +208,9 @@ class _Sum:
         forbidden, distance = np.float32(rows @ theta), float(paid @ short)
         entering = forbidden * paid * short * (1 - moving)
         self.add(float(forbidden) * distance, entering - forbidden * paid * (scores < 0), None)
-        self.through_reach = self.through_reach + distance * rows + gaming[1](entering - 2 * forbidden * paid * short / reach)
+        self.through_reach = (
+            self.through_reach + distance * rows + gaming[1](entering - 2 * forbidden * paid * short / reach)
+        )
 
     def finish(self) -> np.ndarray:
         pull = np.asarray(self.pull)

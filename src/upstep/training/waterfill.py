@@ -37,7 +37,12 @@ def water_fill(
     for start in range(0, len(reach), LANES):
         lanes = slice(start, min(start + LANES, len(reach)))
         count = lanes.stop - start
-        low, high, trial, cost = work[LOW, :count], work[HIGH, :count], work[TRIAL, :count], work[COST, :count]
+        low, high, trial, cost = (
+            work[LOW, :count],
+            work[HIGH, :count],
+            work[TRIAL, :count],
+            work[COST, :count],
+        )
         low_cost, high_cost, gain = work[LOW_COST, :count], work[HIGH_COST, :count], work[GAIN, :count]
         for i in range(count):
             low[i], high[i], low_cost[i], gain[i] = ZERO, top, ZERO, ZERO
@@ -55,7 +60,9 @@ def water_fill(
         mix = cost  # how far from the low price's move to the high one's the budget goes
         for i in range(count):
             over = high_cost[i] > spend
-            mix[i] = (spend - low_cost[i]) / max(high_cost[i] - low_cost[i], np.float32(1e-20)) if over else ONE
+            mix[i] = (
+                (spend - low_cost[i]) / max(high_cost[i] - low_cost[i], np.float32(1e-20)) if over else ONE
+            )
         for lever in range(len(slopes)):
             slope, cap = abs(slopes[lever]), caps[lever]
             room, move = rooms[int(slopes[lever] > 0), lever, lanes], moves[lever, lanes]
@@ -72,7 +79,11 @@ def water_fill(
                 for option in range(ends[menu], ends[menu + 1]):
                     share, own = shares[option, lanes], gains[option, lanes]
                     for i in range(count):
-                        part = (mix[i] if side == HIGH else ONE - mix[i]) if pick[i] == np.float32(option) else ZERO
+                        part = (
+                            (mix[i] if side == HIGH else ONE - mix[i])
+                            if pick[i] == np.float32(option)
+                            else ZERO
+                        )
                         share[i] = part + (share[i] if side == HIGH else ZERO)
                         gain[i] += part * own[i]
         result = reach[lanes]
@@ -82,7 +93,16 @@ def water_fill(
 
 @inlined
 def _spend(
-    slopes: Array, caps: Array, rooms: Array, gains: Array, fees: Array, ends: Array, lanes: slice, price: Array, cost: Array, work: Array
+    slopes: Array,
+    caps: Array,
+    rooms: Array,
+    gains: Array,
+    fees: Array,
+    ends: Array,
+    lanes: slice,
+    price: Array,
+    cost: Array,
+    work: Array,
 ) -> None:
     """Find the cost² of each person's most profitable move at their price."""
     for i in range(len(cost)):

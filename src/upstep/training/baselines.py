@@ -1,0 +1,155 @@
+"""Logistic regression with and without manipulable features, λ = 0, and the authors' method."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from upstep.policy.policy import Policy
+from upstep.response.interface import ResponseName
+from upstep.response.moves import Referee
+from upstep.response.scorecard import Slots
+from upstep.spec import Spec
+from upstep.tables.labels import ClassWeight, class_factors
+from upstep.tables.partitions import open_labelled
+from upstep.tables.population import Population, Sample, load_population
+from upstep.training.design import Design
+from upstep.training.fit import binned_spec, fit_population, one_blas_thread, publish
+from upstep.training.reaches import cost_metric
+from upstep.training.settings import Settings
+
+RESAMPLED_ROWS = 8000
+
+Trainer = Callable[[Population, Settings], Policy]
+
+
+def logistic_regression(
+    spec: Spec,
+    X: Any,
+    y: Any = None,
+    *,
+    response: ResponseName = "feasible",
+    class_weight: ClassWeight = "balanced",
+) -> Policy:
+    """Fit scikit-learn's logistic regression on standardised features, as if nobody moved."""
+    return train_logistic(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
+
+
+def logistic_without_manipulable(
+    spec: Spec,
+    X: Any,
+    y: Any = None,
+    *,
+    response: ResponseName = "feasible",
+    class_weight: ClassWeight = "balanced",
+) -> Policy:
+    """Fit logistic regression on the improvable and unactionable features alone."""
+    return train_fair_logistic(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
+
+
+def without_recourse(
+    spec: Spec,
+    X: Any,
+    y: Any = None,
+    *,
+    response: ResponseName = "feasible",
+    class_weight: ClassWeight = "balanced",
+) -> Policy:
+    """Train for accuracy after gaming alone, with λ = 0: the paper's baseline."""
+    return train_without_recourse(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
+
+
+def authors_method(
+    spec: Spec,
+    X: Any,
+    y: Any = None,
+    *,
+    recourse_weight: float = 0.25,
+    response: ResponseName = "feasible",
+    seed: int = 0,
+) -> Policy:
+    """Train as the paper's authors do. It assumes ideal people; `response` is only how the policy is judged."""
+    return train_as_authors(_load(spec, X, y), Settings(recourse_weight, response), seed)
+
+
+def train_logistic(population: Population, settings: Settings) -> Policy:
+    return _train(population, settings, partial(_logistic, settings.class_weight, False))
+
+
+def train_fair_logistic(population: Population, settings: Settings) -> Policy:
+    return _train(population, settings, partial(_logistic, settings.class_weight, True))
+
+
+def train_without_recourse(population: Population, settings: Settings) -> Policy:
+    policy = fit_population(population, replace(settings, recourse_weight=0)).policy
+    return replace(policy, recourse_weight=settings.recourse_weight)
+
+
+def train_as_authors(population: Population, settings: Settings, seed: int = 0) -> Policy:
+    return _train(population, settings, partial(_authors, settings.recourse_weight, seed))
+
+
+def _load(spec: Spec, X: Any, y: Any) -> Population:
+    return load_population(open_labelled(X, y, None, spec), spec, labelled=True)
+
+
+def _train(
+    population: Population, settings: Settings, solve: Callable[[Design, Sample], np.ndarray]
+) -> Policy:
+    settings.check()
+    slots = Slots(binned_spec(population))
+
+    def train(sample: Sample) -> Policy:
+        design = Design(slots, population.census.moments, sample.people)
+        with one_blas_thread():
+            parameters = solve(design, sample)
+            return publish(design.scorecard(parameters[:-1], parameters[-1]), settings, sample)
+
+    return population.sample.apply(train)
+
+
+def regression(matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Return logistic regression's weights and then its intercept, for a matrix with a row a person."""
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
+    model = LogisticRegression(max_iter=1000).fit(matrix, labels, weights)
+    return np.append(model.coef_[0], model.intercept_)
+
+
+def _logistic(class_weight: ClassWeight, fair: bool, design: Design, sample: Sample) -> np.ndarray:
+    people = sample.people
+    factors = class_factors(class_weight, design.slots.spec, np.bincount(people.favorable, people.weights, 2))
+    matrix = design.matrix(people.values).T.astype(float)
+    if fair:
+        matrix[:, design.of_role("manipulable")] = 0
+    return regression(
+        matrix, people.favorable, people.weights * factors[people.favorable.astype(int)] * len(people)
+    )
+
+
+def _authors(recourse_weight: float, seed: int, design: Design, sample: Sample) -> np.ndarray:
+    people, random, referee = sample.people, np.random.default_rng(seed), Referee(design.slots)
+    size = min(RESAMPLED_ROWS, len(people))
+    rows = np.concatenate(
+        [random.choice(np.flatnonzero(people.favorable == label), size) for label in (False, True)]
+    )
+    matrix, signs = design.matrix(people.values[rows]).T.astype(float), np.repeat([-1.0, 1.0], size)
+    metrics, budget = (
+        [cost_metric(design, referee, using) for using in ("all", "improvable")],
+        referee.spec.budget,
+    )
+
+    def loss(parameters: np.ndarray) -> float:
+        theta = parameters[:-1]
+        scores = matrix @ theta + parameters[-1]
+        gaming, improving = (expit(scores + budget * np.sqrt(theta @ metric @ theta)) for metric in metrics)
+        return float(
+            0.5 * parameters @ parameters
+            - np.mean((2 * gaming - 1) * signs + 2 * recourse_weight * improving)
+        )
+
+    return minimize(loss, regression(matrix, signs), method="L-BFGS-B").x

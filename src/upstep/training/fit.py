@@ -1,0 +1,237 @@
+"""Train a policy: explore on a sample, then finish on all rows."""
+
+import warnings
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cache, partial, reduce
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from upstep import progress
+from upstep.errors import DataError, UpstepError, UpstepWarning
+from upstep.policy.file import Calibration
+from upstep.policy.game import Game
+from upstep.policy.policy import Policy, describe_sample
+from upstep.response.scorecard import Scorecard
+from upstep.spec import Spec
+from upstep.tables.columns import listing
+from upstep.tables.encode import People
+from upstep.tables.labels import class_factors
+from upstep.tables.part import Part
+from upstep.tables.partitions import Kept, Partitions
+from upstep.tables.population import Census, Population, Sample, load_population
+from upstep.training import scan
+from upstep.training.binning import with_bins
+from upstep.training.design import Design
+from upstep.training.explorer import Candidate, Explorer
+from upstep.training.goal import EXTREME, limits
+from upstep.training.optimiser import Region, minimise
+from upstep.training.regularisation import observations
+from upstep.training.selection import select, with_cut
+from upstep.training.settings import Settings
+from upstep.training.surrogate import Batch, Loss, partial_sums, sigmoid, total
+
+FINISHING_STEPS = 6
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A trained policy, and how it did on its training rows."""
+
+    policy: Policy
+    objective: float
+    approval_rate: float
+    threshold_gap: float  # the most that another threshold could add to the objective, beyond the scan's
+
+
+@dataclass(frozen=True)
+class _Lead:
+    """The sample's best rule: all that has to leave the machine that holds the sample."""
+
+    design: Design
+    parameters: np.ndarray
+    loss: Loss
+    region: Region
+    observations: float
+    cuts: np.ndarray
+    cut: float
+    objective: float
+    approval_rate: float
+
+
+def fit(table: Partitions[Part], spec: Spec, settings: Settings) -> Fit:
+    population = load_population(table, spec, labelled=True)
+    result = fit_population(population, settings)
+    if not EXTREME < result.approval_rate < 1 - EXTREME:
+        warnings.warn(_why_extreme(result, population, settings), UpstepWarning, stacklevel=3)
+    return result
+
+
+def fit_population(population: Population, settings: Settings) -> Fit:
+    spec = binned_spec(population)
+    with one_blas_thread():
+        with progress.task("Training"):
+            lead = population.sample.apply(partial(_explore, spec, population.census, settings))
+        gap = 0.0
+        if not population.complete:
+            lead, gap = _finish(lead, population, settings)
+        game = with_cut(Game(lead.design.scorecard(lead.parameters[:-1]), settings.response), lead.cut)
+        policy = population.sample.apply(partial(publish, game.card, settings))
+    return Fit(policy, lead.objective, lead.approval_rate, gap)
+
+
+def binned_spec(population: Population) -> Spec:
+    """Check that there is something to learn, and return the spec with its automatic bins chosen."""
+    spec, census = population.spec, population.census
+    if not census.rows.all():
+        kind = "favorable" if census.rows[1] else "unfavorable"
+        raise DataError(
+            f"the label has only one class: every row with any weight is {kind}. The labels are "
+            f"{listing(sorted(census.label_keys))}, and favorable is {spec.favorable!r}."
+        )
+    if any(feature.bins == "auto" for feature in spec.features.values()):
+        return population.sample.apply(partial(with_bins, spec))
+    return spec
+
+
+def publish(card: Scorecard, settings: Settings, sample: Sample) -> Policy:
+    """Scale a score so that one point is one unit of log-odds, and record what serving needs."""
+    slope, intercept = calibrate(card.score(sample.people.values), sample.people)
+    scale = float(np.clip(slope, 0.01, 100))
+    weights = card.weights * scale
+    weights.flags.writeable = False
+    card = Scorecard(card.slots, weights, card.intercept * scale)
+    calibration = Calibration(slope=slope / scale, intercept=intercept)
+    return Policy(
+        card, settings.response, settings.recourse_weight, calibration, describe_sample(card, sample)
+    )
+
+
+def calibrate(scores: np.ndarray, people: People) -> tuple[float, float]:
+    """Fit a logistic curve to the labels by Newton's method. A slight pull to slope 1 keeps it finite."""
+    weights = people.weights / people.weights.sum()
+    centre, rate = weights @ scores, weights @ people.favorable
+    scores = scores - centre
+    point, pull = np.array([0.0, np.log(rate / (1 - rate))]), np.array([1e-5, 1e-12])
+    for _ in range(50):
+        chance = sigmoid(point[0] * scores + point[1])
+        error, spread = weights * (chance - people.favorable), weights * chance * (1 - chance)
+        cross = spread * scores
+        hessian = np.array([[cross @ scores, cross.sum()], [cross.sum(), spread.sum()]]) + np.diag(pull)
+        step = np.linalg.solve(hessian, np.array([error @ scores, error.sum()]) + pull * (point - [1, 0]))
+        point -= step / max(1, np.abs(step).max() / 2)
+        if np.abs(step).max() < 1e-5:
+            break
+    return float(point[0]), float(point[1] - point[0] * centre)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Training runs its own threads, and BLAS's would fight them for the cores."""
+    return _blas().limit(limits=1, user_api="blas")
+
+
+def pick(explorer: Explorer, candidates: list[Candidate], settings: Settings) -> tuple[Candidate, float]:
+    """Return the best of the candidates under some settings, and its cut."""
+    scans = [explorer.figures(candidate, settings) for candidate in candidates]
+    games, cuts = [c.game for c in candidates], [c.cuts for c in candidates]
+    winner, cut = select(settings.goal, games, cuts, scans, Kept([explorer.people]))
+    return candidates[winner], cut
+
+
+def _explore(spec: Spec, census: Census, settings: Settings, sample: Sample) -> _Lead:
+    if settings.goal.max_recourse_gap is not None and not sample.people.groups:
+        raise UpstepError("max_recourse_gap needs `groups` in the spec, and those columns in the table.")
+    with one_blas_thread():
+        explorer = Explorer(spec, census, sample.people, settings)
+        best, cut = pick(explorer, explorer.explore(), settings)
+    place = np.searchsorted(best.cuts, cut)
+    objective, rate = (float(best.figures[name][place]) for name in ("objective", "approval_rate"))
+    return _Lead(
+        explorer.design,
+        best.parameters,
+        best.loss,
+        best.region,
+        explorer.observations,
+        best.cuts,
+        cut,
+        objective,
+        rate,
+    )
+
+
+def _finish(lead: _Lead, population: Population, settings: Settings) -> tuple[_Lead, float]:
+    """Take a few steps on all rows, then count all rows at each of the sample's thresholds."""
+    census, design = population.census, lead.design
+    factors = class_factors(settings.class_weight, population.spec, census.weight)
+    game = Game(design.scorecard(lead.parameters[:-1]), settings.response)
+    parameters, cuts = lead.parameters, lead.cuts
+    if not limits(settings.goal):  # the weights that meet a limit are not those that the loss would go on to
+        shrink = lead.observations / observations(census, None, factors * census.weight)
+        loss = replace(lead.loss, ridge=lead.loss.ridge * shrink)
+        batches = population.people.derive(
+            partial(Batch.of, design, game.response.referee, settings.response == "ideal", factors)
+        )
+
+        def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+            return total(
+                loss,
+                point,
+                sum(batches.map(partial(partial_sums, loss, point.copy()), "Training on all rows")),
+            )
+
+        parameters = minimise(
+            value_and_gradient, parameters, lead.region, FINISHING_STEPS, tolerance=0, stride=0.03
+        )
+        del batches
+        game = Game(design.scorecard(parameters[:-1]), settings.response)
+        cuts = population.sample.apply(partial(_sample_cuts, game, settings))
+
+    counts = reduce(
+        scan.Counts.__add__,
+        population.people.map(partial(_count, game, settings, cuts), "Setting the threshold"),
+    )
+    figures = scan.figures(counts, cuts, game, settings, factors) | {"optimism": np.zeros(len(cuts))}
+    cut = select(settings.goal, [game], [cuts], [figures], population.people)[1]
+    place = np.searchsorted(cuts, cut)
+    objective, rate = (float(figures[name][place]) for name in ("objective", "approval_rate"))
+    # A threshold between two cuts can change the outcome only of people whose margins lie between them.
+    between = max(
+        np.max(-np.diff(factors @ above))
+        for key, above in counts.above.items()
+        if key not in (scan.STAY, scan.BEST)
+    )
+    return replace(lead, parameters=parameters, cut=cut, objective=objective, approval_rate=rate), float(
+        between * (1 + settings.recourse_weight)
+    )
+
+
+def _sample_cuts(game: Game, settings: Settings, sample: Sample) -> np.ndarray:
+    return scan.find_cuts(scan.exact_margins(game, settings, sample.people.values), settings)
+
+
+def _count(game: Game, settings: Settings, cuts: np.ndarray, people: People) -> scan.Counts:
+    return scan.count(
+        scan.exact_margins(game, settings, people.values), cuts, people, settings, game.spec.budget
+    )
+
+
+def _why_extreme(result: Fit, population: Population, settings: Settings) -> str:
+    weight = population.census.weight
+    favorable = (class_factors(settings.class_weight, population.spec, weight) * weight)[1]
+    if result.approval_rate > 0.5:
+        said = f"The rule approves nearly everyone ({result.approval_rate:.1%} once people respond)."
+        alone = favorable + settings.recourse_weight
+        why = f"With {favorable:.0%} of the weight favorable and λ = {settings.recourse_weight:g}, approving all scores {alone:.3f}"
+        remedy = "Lower recourse_weight, balance the classes, or add features that predict the label."
+    else:
+        said = f"The rule denies nearly everyone ({1 - result.approval_rate:.1%} once people respond)."
+        why = f"With {favorable:.0%} of the weight favorable, denying all scores {1 - favorable:.3f}"
+        remedy = "Raise recourse_weight, balance the classes, or add features that predict the label."
+    return f"{said} {why}, and no more selective rule did better. {remedy}"
