@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from upstep import baselines
+    import upstep.baselines as baselines
     from upstep.audit.audit import audit_policy
     from upstep.audit.checks import check
     from upstep.audit.comparison import compare

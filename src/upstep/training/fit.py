@@ -20,18 +20,19 @@ from upstep.tables.columns import listing
 from upstep.tables.encode import People
 from upstep.tables.labels import class_factors
 from upstep.tables.part import Part
-from upstep.tables.partitions import Kept, Partitions
+from upstep.tables.partitions import Partitions
 from upstep.tables.population import Census, Population, Sample, load_population
 from upstep.training import scan
 from upstep.training.binning import with_bins
 from upstep.training.design import Design
-from upstep.training.explorer import Candidate, Explorer
+from upstep.training.exploration import explore
 from upstep.training.goal import EXTREME, limits
-from upstep.training.optimiser import Region, minimise
+from upstep.training.optimiser import minimise
 from upstep.training.regularisation import observations
 from upstep.training.selection import select, with_cut
 from upstep.training.settings import Settings
-from upstep.training.surrogate import Batch, Loss, partial_sums, sigmoid, total
+from upstep.training.surrogate import Batch, partial_sums, sigmoid, total
+from upstep.training.workbench import Job, Workbench
 
 FINISHING_STEPS = 6
 
@@ -51,9 +52,7 @@ class _Lead:
     """The sample's best rule: all that has to leave the machine that holds the sample."""
 
     design: Design
-    parameters: np.ndarray
-    loss: Loss
-    region: Region
+    job: Job
     observations: float
     cuts: np.ndarray
     cut: float
@@ -77,7 +76,7 @@ def fit_population(population: Population, settings: Settings) -> Fit:
         gap = 0.0
         if not population.complete:
             lead, gap = _finish(lead, population, settings)
-        game = with_cut(Game(lead.design.scorecard(lead.parameters[:-1]), settings.response), lead.cut)
+        game = with_cut(Game(lead.design.scorecard(lead.job.parameters[:-1]), settings.response), lead.cut)
         policy = population.sample.apply(partial(publish, game.card, settings))
     return Fit(policy, lead.objective, lead.approval_rate, gap)
 
@@ -137,28 +136,18 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1, user_api="blas")
 
 
-def pick(explorer: Explorer, candidates: list[Candidate], settings: Settings) -> tuple[Candidate, float]:
-    """Return the best of the candidates under some settings, and its cut."""
-    scans = [explorer.figures(candidate, settings) for candidate in candidates]
-    games, cuts = [c.game for c in candidates], [c.cuts for c in candidates]
-    winner, cut = select(settings.goal, games, cuts, scans, Kept([explorer.people]))
-    return candidates[winner], cut
-
-
 def _explore(spec: Spec, census: Census, settings: Settings, sample: Sample) -> _Lead:
     if settings.goal.max_recourse_gap is not None and not sample.people.groups:
         raise UpstepError("max_recourse_gap needs `groups` in the spec, and those columns in the table.")
     with one_blas_thread():
-        explorer = Explorer(spec, census, sample.people, settings)
-        best, cut = pick(explorer, explorer.explore(), settings)
+        bench = Workbench(spec, census, sample.people, settings)
+        best, cut = bench.pick(explore(bench), settings)
     place = np.searchsorted(best.cuts, cut)
     objective, rate = (float(best.figures[name][place]) for name in ("objective", "approval_rate"))
     return _Lead(
-        explorer.design,
-        best.parameters,
-        best.loss,
-        best.region,
-        explorer.observations,
+        bench.design,
+        best.job,
+        bench.observations,
         best.cuts,
         cut,
         objective,
@@ -170,11 +159,11 @@ def _finish(lead: _Lead, population: Population, settings: Settings) -> tuple[_L
     """Take a few steps on all rows, then count all rows at each of the sample's thresholds."""
     census, design = population.census, lead.design
     factors = class_factors(settings.class_weight, population.spec, census.weight)
-    game = Game(design.scorecard(lead.parameters[:-1]), settings.response)
-    parameters, cuts = lead.parameters, lead.cuts
+    game = Game(design.scorecard(lead.job.parameters[:-1]), settings.response)
+    parameters, cuts = lead.job.parameters, lead.cuts
     if not limits(settings.goal):  # the weights that meet a limit are not those that the loss would go on to
         shrink = lead.observations / observations(census, None, factors * census.weight)
-        loss = replace(lead.loss, ridge=lead.loss.ridge * shrink)
+        loss = replace(lead.job.loss, ridge=lead.job.loss.ridge * shrink)
         batches = population.people.derive(
             partial(Batch.of, design, game.response.referee, settings.response == "ideal", factors)
         )
@@ -183,11 +172,13 @@ def _finish(lead: _Lead, population: Population, settings: Settings) -> tuple[_L
             return total(
                 loss,
                 point,
-                sum(batches.map(partial(partial_sums, loss, point.copy()), "Training on all rows")),
+                reduce(
+                    np.add, batches.map(partial(partial_sums, loss, point.copy()), "Training on all rows")
+                ),
             )
 
         parameters = minimise(
-            value_and_gradient, parameters, lead.region, FINISHING_STEPS, tolerance=0, stride=0.03
+            value_and_gradient, parameters, lead.job.region, FINISHING_STEPS, tolerance=0, stride=0.03
         )
         del batches
         game = Game(design.scorecard(parameters[:-1]), settings.response)
@@ -207,9 +198,9 @@ def _finish(lead: _Lead, population: Population, settings: Settings) -> tuple[_L
         for key, above in counts.above.items()
         if key not in (scan.STAY, scan.BEST)
     )
-    return replace(lead, parameters=parameters, cut=cut, objective=objective, approval_rate=rate), float(
-        between * (1 + settings.recourse_weight)
-    )
+    return replace(
+        lead, job=lead.job._replace(parameters=parameters), cut=cut, objective=objective, approval_rate=rate
+    ), float(between * (1 + settings.recourse_weight))
 
 
 def _sample_cuts(game: Game, settings: Settings, sample: Sample) -> np.ndarray:

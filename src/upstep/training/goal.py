@@ -86,10 +86,11 @@ def misses(goal: Goal, figures: Figures) -> np.ndarray:
     return total
 
 
-def choose(goal: Goal, figures: Figures) -> int:
+def choose(goal: Goal, figures: Figures, bar: float = -math.inf) -> int:
     """Return the place of the best rule that meets the goal, or say how near one can get.
 
     Rules are ranked by their figures less their "optimism": what they are expected to lose on new rows.
+    `bar` is the best objective of any rule that is not among these.
     """
     objective, accuracy, optimism = figures["objective"], figures["accuracy"], figures["optimism"]
     allowed = np.ones(len(objective), bool)
@@ -108,7 +109,8 @@ def choose(goal: Goal, figures: Figures) -> int:
     if goal.max_accuracy_loss is not None:
         objective = figures["recourse_fraction"] + 1e-3 * accuracy
     expected = np.where(allowed, objective - optimism, -np.inf)
-    near = np.flatnonzero(allowed & (objective >= objective[expected.argmax()] - NEAR_BEST))
+    best = objective[expected.argmax()]
+    near = np.flatnonzero(allowed & (objective >= min(best, max(best, bar) - NEAR_BEST)))
     locked = figures["locked_share"][near]
     fewest = near[locked <= locked.min() + 1e-9]
     return int(fewest[np.round(expected[fewest], 10).argmax()])

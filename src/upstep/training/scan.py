@@ -14,6 +14,7 @@ from upstep.training.settings import Settings
 
 STAY, BEST = ("stay", 0.0), ("improvable", np.inf)
 MOST_GROUP_CUTS = 4000
+GRID_CUTS = 2000
 
 Key = tuple[str, float]  # who moves, within what budget
 Margins = dict[Key, np.ndarray]
@@ -51,6 +52,17 @@ def find_cuts(margins: Margins, settings: Settings) -> np.ndarray:
     return np.concatenate([[min(ordered[0], margins[STAY].min()) - 1], middles, [ordered[-1] + 1]])
 
 
+def even_cuts(margins: Margins) -> np.ndarray:
+    """Return a coarse grid of thresholds, good enough to rank candidates."""
+    scores, highest = margins[STAY], max(own.max() for key, own in margins.items() if key != BEST)
+    thinned = np.sort(
+        np.concatenate([own[:: 1 + len(own) // 1000] for key, own in margins.items() if key[0] == "all"])
+    )
+    low, high = thinned[len(thinned) // 50], thinned[-1 - len(thinned) // 50]
+    grid = np.linspace(low - 1e-6, high + 1e-6, GRID_CUTS)
+    return np.concatenate([[scores.min() - 1], grid, [highest + 1]])
+
+
 @dataclass(frozen=True)
 class Counts:
     """The weight of people at or above each cut. Those of two parts add up."""
@@ -72,39 +84,44 @@ class Counts:
         )
 
 
-def count(margins: Margins, cuts: np.ndarray, people: People, settings: Settings, budget: float) -> Counts:
-    by_label = people.weights * [~people.favorable, people.favorable]
-    sorter = _Sorter(cuts)
-    above = {key: sorter.above(own, by_label) for key, own in margins.items()}
+def count(
+    margins: Margins, cuts: np.ndarray, people: People, settings: Settings, budget: float, even: bool = False
+) -> Counts:
+    """Count people at each cut. `even` says that the cuts came from `even_cuts`, which saves a search."""
+    labels, places = people.favorable * (len(cuts) + 1), {}
+    for own in margins.values():
+        if id(own) not in places:
+            places[id(own)] = _passed_even(own, cuts) if even else _passed(own, cuts)
+
+    def above(key: Key, weights: np.ndarray) -> np.ndarray:
+        cells = np.bincount(places[id(margins[key])] + labels, weights, 2 * len(cuts) + 2).reshape(2, -1)
+        return np.cumsum(cells[:, :0:-1], axis=1)[:, ::-1]
+
     scores_above = {}
     if settings.response == "ideal" and 0 < settings.direction_penalty < np.inf:
-        scores_above = {key: sorter.above(own, by_label * margins[STAY]) for key, own in margins.items()}
+        scores_above = {key: above(key, people.weights * margins[STAY]) for key in margins}
     groups: dict[tuple[str, str], np.ndarray] = {}
     for name, column in people.groups.items() if settings.goal.max_recourse_gap is not None else ():
         keys, codes = group_codes(column)
         for code, key in enumerate(keys):
-            weights = by_label[:1] * (codes == code)
-            own = np.append(sorter.above(margins["improvable", budget], weights), weights.sum())
+            weights = people.weights * ((codes == code) & ~people.favorable)
+            own = np.append(above(("improvable", budget), weights)[0], weights.sum())
             groups[name, match_key(key)] = groups.get((name, match_key(key)), 0) + own
-    return Counts(by_label.sum(axis=1), above, scores_above, groups)
+    totals = np.bincount(people.favorable, people.weights, 2)
+    return Counts(totals, {key: above(key, people.weights) for key in margins}, scores_above, groups)
 
 
-class _Sorter:
-    """Sums weights above each cut, sorting each array of margins once."""
+def _passed(margins: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Count the cuts that each margin reaches. Searching in sorted order is kinder to the cache."""
+    if np.isinf(margins).all():
+        return np.full(len(margins), len(cuts))
+    order, passed = np.argsort(margins), np.empty(len(margins), np.intp)
+    passed[order] = np.searchsorted(cuts, margins[order], "right")
+    return passed
 
-    def __init__(self, cuts: np.ndarray) -> None:
-        self.cuts = cuts
-        self.order: np.ndarray | None = None
 
-    def above(self, margins: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        # Ideal people all have one reach, so the last order usually serves again.
-        ordered = margins if self.order is None else margins[self.order]
-        if self.order is None or (ordered[1:] < ordered[:-1]).any():
-            self.order = np.argsort(margins)
-            ordered = margins[self.order]
-        tails = np.zeros((len(weights), len(margins) + 1))
-        np.cumsum(weights.take(self.order[::-1], axis=1), axis=1, out=tails[:, 1:])
-        return tails.take(len(margins) - np.searchsorted(ordered, self.cuts), axis=1)
+def _passed_even(margins: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    return np.clip((margins - cuts[1]) / (cuts[2] - cuts[1]) + 2, 1, len(cuts) - 1).astype(np.intp)
 
 
 def figures(
