@@ -16,6 +16,7 @@ class Grid:
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+    code: str = ""  # text to copy, which is never wrapped
 
     def is_text(self, column: int) -> bool:
         """Whether the column reads best aligned to the left."""
@@ -26,14 +27,15 @@ class Grid:
         widths = [max((len(line[column]) for line in lines), default=0) for column in range(len(self.header))]
         aligns = ["<" if self.is_text(column) else ">" for column in range(len(widths))]
         body = ("  ".join(map("{:{}{}}".format, line, aligns, widths)).rstrip() for line in lines)
-        return "\n".join(filter(None, [self.title, *body, self.note]))
+        return "\n".join(filter(None, [self.title, *body, self.note, self.code]))
 
     def html(self) -> str:
         header = "".join(f"<th>{escape(cell)}</th>" for cell in self.header)
         body = "".join(
             "<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>" for row in self.rows
         )
-        return f"<table><caption>{escape(self.title)}</caption><tr>{header}</tr>{body}</table><p>{escape(self.note)}</p>"
+        table = f"<table><caption>{escape(self.title)}</caption><tr>{header}</tr>{body}</table>"
+        return f"{table}<p>{escape(self.note)}</p><pre>{escape(self.code)}</pre>"
 
 
 class Result(ABC):

@@ -21,6 +21,7 @@ from upstep.spec import Feature, Spec
 from upstep.tables.frames import column_names, has_names
 from upstep.tables.labels import ClassWeight, is_favorable, label_key
 from upstep.tables.partitions import is_lazy, open_labelled
+from upstep.tables.population import load_population
 from upstep.training.fit import fit
 from upstep.training.goal import Goal
 from upstep.training.settings import Settings
@@ -106,7 +107,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
             spec = spec.replace(
                 favorable=labels.tolist()[-1] if labels.dtype.kind != "M" else str(labels[-1])
             )
-        result = fit(open_labelled(X, y, sample_weight, spec, client), spec, settings)
+        table = open_labelled(X, y, sample_weight, spec, client)
+        result = fit(load_population(table, spec, labelled=True), settings)
         self._adopt(result.policy, labels)
         self.objective_, self.threshold_gap_ = result.objective, result.threshold_gap
         return self

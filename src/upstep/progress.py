@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 Advance = Callable[[float], None]
 Listener = Callable[[str, float], AbstractContextManager[Advance]]
 
+COMPILING = "Compiling, which happens once after installing"
+
 _listeners: list[Listener] = []
 
 

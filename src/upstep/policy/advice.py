@@ -15,7 +15,7 @@ from upstep.response.moves import Moves, Request, affordable, changed
 from upstep.response.printing import round_moves
 from upstep.spec import Spec, suggest
 from upstep.tables.columns import header_key
-from upstep.tables.encode import encode
+from upstep.tables.encode import People, encode
 from upstep.tables.part import Part
 
 STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided")
@@ -99,10 +99,12 @@ class Advice:
 
 
 def advise(game: Game, wishes: Wishes, part: Part) -> Advice:
-    people = encode(part, game.spec)
+    return advise_people(game, wishes, encode(part, game.spec), _frozen(game.spec, wishes, part))
+
+
+def advise_people(game: Game, wishes: Wishes, people: People, frozen: np.ndarray | None) -> Advice:
     scores = game.card.score(people.values)
     rows = np.flatnonzero(scores < 0)
-    frozen = _frozen(game.spec, wishes, part)
     request = Request(
         margin=wishes.margin,
         max_changes=wishes.max_changes and int(wishes.max_changes),
@@ -130,7 +132,7 @@ def advise(game: Game, wishes: Wishes, part: Part) -> Advice:
                 request, earlier=earlier[found], frozen=None if frozen is None else frozen[rows]
             )
     return Advice(
-        part.first_row, people.ids, status, cost, _interleave(plans, status, cost, len(game.spec.features))
+        people.first_row, people.ids, status, cost, _interleave(plans, status, cost, len(game.spec.features))
     )
 
 

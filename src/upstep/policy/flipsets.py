@@ -121,23 +121,22 @@ class Flipsets(Result):
         return pl.concat([advice_frame(self._game, part) for part in self._parts])
 
     def grids(self) -> list[Grid]:
-        counts = sum(count_statuses(part) for part in self._parts)
+        counts = np.sum([count_statuses(part) for part in self._parts], axis=0)
         denied = (self[int(row)] for row in np.flatnonzero(self.cost > 0))
         sample = [[str(person.row), str(person).replace("\n", " ")] for person in islice(denied, 5)]
-        return [status_grid(np.asarray(counts)), Grid("The first who are denied", ["Row", "Advice"], sample)]
+        return [
+            status_grid(dict(zip(STATUSES, counts, strict=True))),
+            Grid("The first who are denied", ["Row", "Advice"], sample),
+        ]
 
 
 def count_statuses(advice: Advice) -> np.ndarray:
     return np.bincount(advice.status, minlength=len(STATUSES))
 
 
-def status_grid(counts: np.ndarray) -> Grid:
-    total = counts.sum()
-    rows = [
-        [name, f"{count:,}", percent(count / total)]
-        for name, count in zip(STATUSES, counts, strict=True)
-        if count
-    ]
+def status_grid(counts: dict[str, int]) -> Grid:
+    total = sum(counts.values())
+    rows = [[name, f"{count:,}", percent(count / total)] for name, count in counts.items() if count]
     return Grid(f"Flipsets for {total:,} people", ["Status", "People", "Share"], rows)
 
 

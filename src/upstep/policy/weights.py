@@ -26,6 +26,8 @@ def make_scorecard(spec: Spec, coef: Any, intercept: Any) -> Scorecard:
             feature.disclose_cost and feature.disclose_value is None
         ):
             raise ModelError(f"{name} leaves its bins, categories or disclose_value to training. State them.")
+    if any(block.correlation == "data" for block in spec.cost_blocks):
+        raise ModelError('a cost block has correlation = "data", which needs reference data.')
     slots = Slots(spec)
     if hasattr(coef, "iloc") and coef.ndim == 1 and coef.index.dtype.kind not in "iu":
         coef = coef.to_dict()

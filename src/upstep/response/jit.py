@@ -11,8 +11,6 @@ from upstep import progress
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-COMPILING = "Compiling, which happens once after installing"
-
 _njit: Any = numba.njit  # its annotations leave out options that it takes
 
 # Kernels work in memory that their caller owns. Without Numba's runtime they skip reference counts,
@@ -52,7 +50,7 @@ class _Announcer(event.Listener):
     def on_start(self, started: event.Event) -> None:
         self.open.append(ExitStack())
         if len(self.open) == 1 and started.data["dispatcher"].py_func.__module__.startswith("upstep"):
-            self.open[0].enter_context(progress.task(COMPILING))
+            self.open[0].enter_context(progress.task(progress.COMPILING))
 
     def on_end(self, ended: event.Event) -> None:
         self.open.pop().close()

@@ -8,6 +8,8 @@ import polars as pl
 
 from upstep.errors import DataError
 from upstep.spec import Spec, resolve
+from upstep.spec.costs import unit_diagonal
+from upstep.tables.columns import listing
 from upstep.tables.encode import People, encode
 from upstep.tables.labels import check_labels
 from upstep.tables.part import Part
@@ -71,6 +73,8 @@ def summarise(people: Partitions[People], spec: Spec) -> Population:
     spec = _fill_disclosed(
         resolve(spec, census.moments.summaries(spec)), sample := people.pool(partial(_draw, rates), _join)
     )
+    if any(block.correlation == "data" for block in spec.cost_blocks):
+        spec = sample.apply(partial(_with_correlations, spec))
     return Population(spec, people, census, sample, bool((rates == 1).all()))
 
 
@@ -152,6 +156,30 @@ def _draw(rates: np.ndarray, people: People) -> Sample:
 
 def _join(samples: list[Sample]) -> Sample:
     return Sample(join([s.people for s in samples]), np.concatenate([s.plain for s in samples]))
+
+
+def _with_correlations(spec: Spec, sample: Sample) -> Spec:
+    """Measure each `correlation = "data"` on the rows in which the block's values are all ordinary."""
+    blocks, weights = [], _classes(sample.people)[1]
+    for block in spec.cost_blocks:
+        if block.correlation == "data":
+            values = sample.people.values[:, [spec.names().index(name) for name in block.features]]
+            coded = [
+                np.isin(own, spec.features[name].special)
+                for own, name in zip(values.T, block.features, strict=True)
+            ]
+            rows = ~(np.isnan(values).any(axis=1) | np.any(coded, axis=0))
+            if rows.sum() < 2:
+                raise DataError(
+                    f"too few rows have all of {listing(block.features)} to measure their correlation."
+                )
+            covariance = np.atleast_2d(np.cov(values[rows].T, aweights=weights[rows], ddof=0))
+            constant = np.ptp(values[rows], axis=0) == 0  # such a column goes with nothing
+            covariance = np.where(constant | constant[:, None], np.eye(len(constant)), covariance)
+            blocks.append({"features": block.features, "correlation": unit_diagonal(covariance).round(9)})
+        else:
+            blocks.append(dict(block))
+    return spec.replace(cost_blocks=blocks)
 
 
 def _fill_disclosed(spec: Spec, sample: Partitions[Sample]) -> Spec:

@@ -18,7 +18,7 @@ from upstep.tables.labels import ClassWeight, class_factors
 from upstep.tables.partitions import open_labelled
 from upstep.tables.population import Population, Sample, load_population
 from upstep.training.design import Design
-from upstep.training.fit import binned_spec, fit_population, one_blas_thread, publish
+from upstep.training.fit import binned_spec, one_blas_thread, publish, train
 from upstep.training.reaches import cost_metric
 from upstep.training.settings import Settings
 
@@ -85,7 +85,7 @@ def train_fair_logistic(population: Population, settings: Settings) -> Policy:
 
 
 def train_without_recourse(population: Population, settings: Settings) -> Policy:
-    policy = fit_population(population, replace(settings, recourse_weight=0)).policy
+    policy = train(population, replace(settings, recourse_weight=0)).policy
     return replace(policy, recourse_weight=settings.recourse_weight)
 
 
@@ -103,13 +103,13 @@ def _train(
     settings.check()
     slots = Slots(binned_spec(population))
 
-    def train(sample: Sample) -> Policy:
+    def on_sample(sample: Sample) -> Policy:
         design = Design(slots, population.census.moments, sample.people)
         with one_blas_thread():
             parameters = solve(design, sample)
             return publish(design.scorecard(parameters[:-1], parameters[-1]), settings, sample)
 
-    return population.sample.apply(train)
+    return population.sample.apply(on_sample)
 
 
 def regression(matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -1,19 +1,23 @@
 """Which candidates to try. The feasible problem has many local optima, so there are several starts."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from upstep.policy.evaluation import group_codes
 from upstep.training import scan
 from upstep.training.goal import limits
+from upstep.training.selection import NEAR_BEST
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Loss
 from upstep.training.workbench import Candidate, Job, Workbench
 
 NEGLIGIBLE_RIDGE = 0.005
-FEW_LOCKED = 0.001  # with no more of the population locked out, there is nothing to gain by trying
-LOCK_PENALTY, LOCK_CUSHIONS = 100.0, (0.03, 0.06, 0.1, 0.2)
+FEW_LOCKED = 0.003  # with no more of the population locked out, there is nothing to gain by trying
+LOCK_PENALTIES = (300.0, 3000.0, 300.0)
+STRETCHES = (1.4, 1.2, 1.1)
+HOPELESS = 0.005  # stretching weights does not make up more objective than this
 
 
 def explore(bench: Workbench) -> list[Candidate]:
@@ -41,23 +45,46 @@ def follow(bench: Workbench, earlier: list[Candidate], settings: Settings) -> li
 
 
 def unlock(bench: Workbench, found: list[Candidate], settings: Settings) -> list[Candidate]:
-    """Retrain the best candidates with a penalty on locking people out.
+    """If the best candidate locks people out, look for one about as good that does not."""
+    leader = bench.ranked(found, settings)[0]
+    if not bench.spec.names("improvable") or leader.figures["locked_share"][leader.best] <= FEW_LOCKED:
+        return []
+    loss = replace(bench.loss(settings), ridge=bench.ridge)
+    if leader.job.loss.link == "sigmoid":
+        loss = leader.job.loss
+    regions = [leader.job.region, leader.job.region, bench.region]
+    penalised = (replace(loss, lock_penalty=penalty) for penalty in LOCK_PENALTIES)
+    unlocked = bench.run(
+        [Job(own, leader.centred(), region) for own, region in zip(penalised, regions, strict=True)]
+    )
 
-    The best threshold moves with the weights, so each round aims a little above where it last was.
-    """
+    def worth(candidate: Candidate) -> float:
+        figures = bench.figures(candidate, settings)
+        return float(np.max(figures["objective"], where=figures["locked_share"] <= FEW_LOCKED, initial=0))
 
-    def locks_out(candidate: Candidate) -> bool:
-        return bool(candidate.figures["locked_share"][candidate.best] > FEW_LOCKED)
+    # Who is locked out changes in lumps that a smooth loss cannot see, so finish on the true objective.
+    best, bar = max(unlocked, key=worth), bench.figures(leader, settings)["objective"].max()
+    for factor, coordinates in product(STRETCHES, _stretchable(bench, best)):
+        if not bar - HOPELESS < worth(best) < bar - NEAR_BEST / 3:
+            break
+        trials = [
+            best.job.parameters * np.append(np.where(coordinates, own, 1), 1) for own in (factor, 1 / factor)
+        ]
+        best = max(
+            [best, *bench.assess_all([best.job._replace(parameters=own) for own in trials])], key=worth
+        )
+    return [*unlocked, best]
 
-    leaders, unlocked = bench.ranked(found, settings)[:3], []
-    for cushion in LOCK_CUSHIONS if bench.spec.names("improvable") and locks_out(leaders[0]) else ():
-        jobs = []
-        for leader in filter(locks_out, leaders):
-            margin = leader.job.parameters[-1] - leader.centred()[-1] + cushion
-            loss = replace(leader.job.loss, lock_penalty=LOCK_PENALTY, lock_margin=margin)
-            jobs.append(leader.job._replace(loss=loss))
-        unlocked += (leaders := bench.run(jobs))
-    return unlocked
+
+def _stretchable(bench: Workbench, candidate: Candidate) -> list[np.ndarray]:
+    """Flag the coordinates of each of the weightiest improvable features, then of all unactionable ones."""
+    design, sizes = bench.design, np.abs(candidate.job.parameters)
+    blocks = [block for block in design.blocks if design.slots.features[block.column].role == "improvable"]
+    blocks.sort(key=lambda block: -sizes[block.span].sum())
+    places = np.arange(design.size)
+    return [(places >= b.span.start) & (places < b.span.stop) for b in blocks[:4]] + [
+        design.of_role("unactionable")
+    ]
 
 
 def _starts(bench: Workbench) -> list[Candidate]:

@@ -14,22 +14,21 @@ from upstep.errors import DataError, UpstepError, UpstepWarning
 from upstep.policy.file import Calibration
 from upstep.policy.game import Game
 from upstep.policy.policy import Policy, describe_sample
+from upstep.response.interface import make_response
 from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec
 from upstep.tables.columns import listing
 from upstep.tables.encode import People
 from upstep.tables.labels import class_factors
-from upstep.tables.part import Part
-from upstep.tables.partitions import Partitions
-from upstep.tables.population import Census, Population, Sample, load_population
+from upstep.tables.population import Census, Population, Sample
 from upstep.training import scan
 from upstep.training.binning import with_bins
 from upstep.training.design import Design
 from upstep.training.exploration import explore
-from upstep.training.goal import EXTREME, limits
+from upstep.training.goal import limits
 from upstep.training.optimiser import minimise
 from upstep.training.regularisation import observations
-from upstep.training.selection import select, with_cut
+from upstep.training.selection import EXTREME, select, with_cut
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Batch, partial_sums, sigmoid, total
 from upstep.training.workbench import Job, Workbench
@@ -54,21 +53,20 @@ class _Lead:
     design: Design
     job: Job
     observations: float
-    cuts: np.ndarray
     cut: float
     objective: float
     approval_rate: float
 
 
-def fit(table: Partitions[Part], spec: Spec, settings: Settings) -> Fit:
-    population = load_population(table, spec, labelled=True)
-    result = fit_population(population, settings)
+def fit(population: Population, settings: Settings) -> Fit:
+    """Train, and warn if the rule treats nearly everyone alike."""
+    result = train(population, settings)
     if not EXTREME < result.approval_rate < 1 - EXTREME:
         warnings.warn(_why_extreme(result, population, settings), UpstepWarning, stacklevel=3)
     return result
 
 
-def fit_population(population: Population, settings: Settings) -> Fit:
+def train(population: Population, settings: Settings) -> Fit:
     spec = binned_spec(population)
     with one_blas_thread():
         with progress.task("Training"):
@@ -148,7 +146,6 @@ def _explore(spec: Spec, census: Census, settings: Settings, sample: Sample) -> 
         bench.design,
         best.job,
         bench.observations,
-        best.cuts,
         cut,
         objective,
         rate,
@@ -157,50 +154,46 @@ def _explore(spec: Spec, census: Census, settings: Settings, sample: Sample) -> 
 
 def _finish(lead: _Lead, population: Population, settings: Settings) -> tuple[_Lead, float]:
     """Take a few steps on all rows, then count all rows at each of the sample's thresholds."""
+    factors = class_factors(settings.class_weight, population.spec, population.census.weight)
+    # Weights that meet a limit, or lock out few, are not always those that the loss would go on to.
+    versions = [] if limits(settings.goal) else [_on_all_rows(lead, population, settings, factors)]
+    if limits(settings.goal) or lead.job.loss.lock_penalty:
+        versions.append(lead.job.parameters)
+    games = [Game(lead.design.scorecard(parameters[:-1]), settings.response) for parameters in versions]
+    cuts = [population.sample.apply(partial(_sample_cuts, game, settings)) for game in games]
+    counts, scans = [], []
+    for game, own in zip(games, cuts, strict=True):
+        parts = population.people.map(partial(_count, game, settings, own), "Setting the threshold")
+        counts.append(reduce(scan.Counts.__add__, parts))
+        scans.append(
+            scan.figures(counts[-1], own, game, settings, factors) | {"optimism": np.zeros(len(own))}
+        )
+    winner, cut = select(settings.goal, games, cuts, scans, population.people)
+    place = np.searchsorted(cuts[winner], cut)
+    objective, rate = (float(scans[winner][name][place]) for name in ("objective", "approval_rate"))
+    job = lead.job._replace(parameters=versions[winner])
+    return _Lead(lead.design, job, lead.observations, cut, objective, rate), scan.gap(
+        counts[winner], settings, factors
+    )
+
+
+def _on_all_rows(lead: _Lead, population: Population, settings: Settings, factors: np.ndarray) -> np.ndarray:
     census, design = population.census, lead.design
-    factors = class_factors(settings.class_weight, population.spec, census.weight)
-    game = Game(design.scorecard(lead.job.parameters[:-1]), settings.response)
-    parameters, cuts = lead.job.parameters, lead.cuts
-    if not limits(settings.goal):  # the weights that meet a limit are not those that the loss would go on to
-        shrink = lead.observations / observations(census, None, factors * census.weight)
-        loss = replace(lead.job.loss, ridge=lead.job.loss.ridge * shrink)
-        batches = population.people.derive(
-            partial(Batch.of, design, game.response.referee, settings.response == "ideal", factors)
-        )
-
-        def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
-            return total(
-                loss,
-                point,
-                reduce(
-                    np.add, batches.map(partial(partial_sums, loss, point.copy()), "Training on all rows")
-                ),
-            )
-
-        parameters = minimise(
-            value_and_gradient, parameters, lead.job.region, FINISHING_STEPS, tolerance=0, stride=0.03
-        )
-        del batches
-        game = Game(design.scorecard(parameters[:-1]), settings.response)
-        cuts = population.sample.apply(partial(_sample_cuts, game, settings))
-
-    counts = reduce(
-        scan.Counts.__add__,
-        population.people.map(partial(_count, game, settings, cuts), "Setting the threshold"),
+    shrink = lead.observations / observations(census, None, factors * census.weight)
+    loss = replace(lead.job.loss, ridge=lead.job.loss.ridge * shrink)
+    referee = make_response(settings.response, design.slots).referee
+    batches = population.people.derive(
+        partial(Batch.of, design, referee, settings.response == "ideal", factors)
     )
-    figures = scan.figures(counts, cuts, game, settings, factors) | {"optimism": np.zeros(len(cuts))}
-    cut = select(settings.goal, [game], [cuts], [figures], population.people)[1]
-    place = np.searchsorted(cuts, cut)
-    objective, rate = (float(figures[name][place]) for name in ("objective", "approval_rate"))
-    # A threshold between two cuts can change the outcome only of people whose margins lie between them.
-    between = max(
-        np.max(-np.diff(factors @ above))
-        for key, above in counts.above.items()
-        if key not in (scan.STAY, scan.BEST)
+
+    def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        sums = batches.map(partial(partial_sums, loss, point.copy()), "Training on all rows")
+        return total(loss, point, reduce(np.add, sums))
+
+    # A fixed number of steps, since a test for convergence could go either way on the order of a sum.
+    return minimise(
+        value_and_gradient, lead.job.parameters, lead.job.region, FINISHING_STEPS, tolerance=0, stride=0.03
     )
-    return replace(
-        lead, job=lead.job._replace(parameters=parameters), cut=cut, objective=objective, approval_rate=rate
-    ), float(between * (1 + settings.recourse_weight))
 
 
 def _sample_cuts(game: Game, settings: Settings, sample: Sample) -> np.ndarray:

@@ -24,10 +24,7 @@ def exact_margins(game: Game, settings: Settings, values: np.ndarray) -> Margins
     """Return the best score that each person can reach, for each way of moving that the figures need."""
     card, spec = game.card, game.spec
     scores = card.score(values)
-    gamed = any(
-        card.weights[card.slots.of(column)].any() and (feature.role == "manipulable" or feature.withhold_cost)
-        for column, feature in enumerate(card.slots.features)
-    ) or (game.can_be_gamed and bool(spec.rules) and settings.response == "feasible")
+    gamed = _rewards_gaming(game)
     margins = {STAY: scores, BEST: scores + game.response.reach(card, values, *BEST)}
     for budget in {*settings.budgets(spec), *([spec.budget] if limits(settings.goal) else [])}:
         improving = scores + game.response.reach(card, values, "improvable", budget)
@@ -38,6 +35,18 @@ def exact_margins(game: Game, settings: Settings, values: np.ndarray) -> Margins
         )
         margins["improvable", budget], margins["all", budget] = improving, gaming
     return margins
+
+
+def _rewards_gaming(game: Game) -> bool:
+    """Whether manipulation can gain anything: by its own weights, or by freeing what a rule holds."""
+    card, features = game.card, game.spec.features
+    for column, feature in enumerate(card.slots.features):
+        if (feature.role == "manipulable" or feature.withhold_cost) and card.weights[
+            card.slots.of(column)
+        ].any():
+            return True
+    roles = ({features[name].role for name in rule.features} for rule in game.response.referee.rules)
+    return any("manipulable" in own and len(own) > 1 for own in roles)
 
 
 def find_cuts(margins: Margins, settings: Settings) -> np.ndarray:
@@ -178,6 +187,12 @@ def figures(
         result["burden"] = np.full(len(cuts), np.nan)  # it is no count, so it is measured only where needed
         result["recourse_gap"] = _widest_gap(counts.groups, len(cuts))
     return result
+
+
+def gap(counts: Counts, settings: Settings, factors: np.ndarray) -> float:
+    """Bound what a threshold between two cuts could add: it changes only the people who lie between them."""
+    between = (np.max(-np.diff(factors @ above)) for key, above in counts.above.items() if key != BEST)
+    return float(max(between) * (2 if settings.goal.loss_ratio else 1) * (1 + settings.recourse_weight))
 
 
 def _widest_gap(groups: dict[tuple[str, str], np.ndarray], cuts: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Pick the candidate and threshold that meet the goal, and confirm its limits with exact responses."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,9 +12,62 @@ from upstep.policy.evaluation import Evaluation, conclude, play
 from upstep.policy.game import Game
 from upstep.tables.encode import People
 from upstep.tables.partitions import Partitions
-from upstep.training.goal import Figures, Goal, choose, describe_miss, limits, misses
+from upstep.training.goal import LIMITS, Goal, limits
 
+NEAR_BEST = 0.001  # among rules this close to the best objective, the one that locks out fewest wins
+EXTREME = 0.01  # a rule that approves or denies all but this share does so to nearly everyone
 MOST_ROUNDS = 40
+
+Figures = Mapping[str, np.ndarray]
+
+
+def misses(goal: Goal, figures: Figures) -> np.ndarray:
+    """Return by how much each rule misses the goal's limits, in all. A share of nobody misses nothing."""
+    total = np.zeros(len(figures["objective"]))
+    for figure, (low, high) in limits(goal).items():
+        total += np.fmax(np.fmax(low - figures[figure], figures[figure] - high - 1e-12), 0)
+    return total
+
+
+def choose(goal: Goal, figures: Figures, bar: float = -math.inf) -> int:
+    """Return the place of the best rule that meets the goal, or say how near one can get.
+
+    Rules are ranked by their figures less their "optimism": what they are expected to lose on new rows.
+    `bar` is the best objective of any rule that is not among these.
+    """
+    objective, accuracy, optimism = figures["objective"], figures["accuracy"], figures["optimism"]
+    allowed = np.ones(len(objective), bool)
+    if goal.max_accuracy_loss is not None:
+        allowed = accuracy >= accuracy[(accuracy - optimism).argmax()] - goal.max_accuracy_loss
+    if limits(goal):
+        # Approving everyone meets most limits, but is no answer unless it was the best anyway.
+        real = np.abs(figures["approval_rate"] - 0.5) < 0.5 - EXTREME
+        if real[objective.argmax()] and goal.approval_rate is None:
+            allowed &= real
+        missed = np.where(allowed, misses(goal, figures), np.inf)
+        if missed.min() > 0:
+            nearest = np.flatnonzero(missed <= missed.min() + 1e-12)
+            raise GoalError(describe_miss(goal, figures, nearest[objective[nearest].argmax()]))
+        allowed = missed == 0
+    if goal.max_accuracy_loss is not None:
+        objective = figures["recourse_fraction"] + 1e-3 * accuracy
+    expected = np.where(allowed, objective - optimism, -np.inf)
+    best = objective[expected.argmax()]
+    near = np.flatnonzero(allowed & (objective >= min(best, max(best, bar) - NEAR_BEST)))
+    locked = figures["locked_share"][near]
+    fewest = near[locked <= locked.min() + 1e-9]
+    return int(fewest[np.round(expected[fewest], 10).argmax()])
+
+
+def describe_miss(goal: Goal, figures: Figures, place: int) -> str:
+    asked = {name: getattr(goal, name) for name in LIMITS if getattr(goal, name) is not None}
+    nearest = " and ".join(f"{LIMITS[name][1]} is {figures[LIMITS[name][0]][place]:.3f}" for name in asked)
+    wanted = ", ".join(f"{name} = {value:g}" for name, value in asked.items())
+    return (
+        f"No rule was found with {wanted}, short of approving or denying nearly everyone. At the nearest, "
+        f"{nearest}, with an accuracy of {figures['accuracy'][place]:.3f}. Loosen the goal, or give people "
+        "more that they can improve."
+    )
 
 
 def with_cut(game: Game, cut: float) -> Game:

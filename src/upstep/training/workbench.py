@@ -1,5 +1,6 @@
 """A sample made ready for training, on which candidates are optimised, scanned and compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,10 +19,10 @@ from upstep.tables.population import Census, scramble, take
 from upstep.threads import parallel_map
 from upstep.training import scan
 from upstep.training.design import Design
-from upstep.training.goal import choose, limits
+from upstep.training.goal import limits
 from upstep.training.optimiser import Region, minimise
 from upstep.training.regularisation import evidence_ridge, observations, optimism
-from upstep.training.selection import select
+from upstep.training.selection import choose, select
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Batch, Loss, partial_sums, total
 
@@ -98,10 +99,10 @@ class Workbench:
         )
 
     def run(self, jobs: list[Job], batch: Batch | None = None) -> list[Candidate]:
-        def run(job: Job) -> Candidate:
-            return self.assess(self._solve(job, batch or self.batch))
+        return self._each(lambda job: self.assess(self._solve(job, batch or self.batch)), jobs)
 
-        return parallel_map(run, jobs) if self.batch.matrix.size > THREADED_CELLS else list(map(run, jobs))
+    def assess_all(self, jobs: list[Job]) -> list[Candidate]:
+        return self._each(self.assess, jobs)
 
     def assess(self, job: Job) -> Candidate:
         game = Game(self.design.scorecard(job.parameters[:-1]), self.settings.response, self.response)
@@ -125,16 +126,21 @@ class Workbench:
 
         return sorted(candidates, key=expected, reverse=True)
 
-    def pick(self, candidates: list[Candidate], settings: Settings) -> tuple[Candidate, float]:
+    def pick(
+        self, candidates: list[Candidate], settings: Settings, exact: bool = True
+    ) -> tuple[Candidate, float]:
         """Return the best candidate and its cut. A coarse scan names the winner, and the exact one its cut."""
         scans = [self.figures(candidate, settings) for candidate in candidates]
         games, cuts = [c.game for c in candidates], [c.cuts for c in candidates]
         place, cut = select(settings.goal, games, cuts, scans, Kept([self.people]))
-        if self._always_exact:
+        if self._always_exact or not exact:
             return candidates[place], cut
         best = self._scan(candidates[place].job, games[place], candidates[place].margins, exact=True)
         leader = max(scans, key=lambda own: own["objective"].max() - own["optimism"][0])
         return best, best.cuts[choose(settings.goal, self.figures(best, settings), leader["objective"].max())]
+
+    def _each(self, make: Callable[[Job], Candidate], jobs: list[Job]) -> list[Candidate]:
+        return parallel_map(make, jobs) if self.batch.matrix.size > THREADED_CELLS else list(map(make, jobs))
 
     def _solve(self, job: Job, batch: Batch) -> Job:
         held = np.count_nonzero(job.region.bounds[:-1][self.manipulable]) == 0

@@ -1,0 +1,1 @@
+"""Check a spec, audit and compare policies, monitor new batches, and write the report."""

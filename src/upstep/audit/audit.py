@@ -1,0 +1,148 @@
+"""What a rule does to whom, and how far that depends on what was assumed."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from upstep.audit import breakdown
+from upstep.audit.measures import Measures, measure_sample
+from upstep.display import Grid, Result, number, percent
+from upstep.policy.evaluation import Evaluation, conclude, play
+from upstep.policy.policy import Policy
+from upstep.tables.labels import ClassWeight
+from upstep.tables.population import summarise
+
+CAUSAL = (
+    "This assumes that the improvable features cause the outcome as strongly as they predict it, "
+    "which the data cannot show."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Result):
+    """The figures of all rows, and further measures, which a large table gets from a sample."""
+
+    policy: Policy
+    evaluation: Evaluation
+    measures: Measures
+
+    @property
+    def split(self) -> pl.DataFrame:
+        """The outcome split for everyone, by true label and by group, with 95% intervals."""
+        return breakdown.outcome_split(self.evaluation)
+
+    @property
+    def gaps(self) -> pl.DataFrame:
+        """For each group column, the lowest approval rate over the highest, and the widest gaps."""
+        return breakdown.gaps(self.evaluation)
+
+    def to_polars(self) -> pl.DataFrame:
+        return self.split
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return all figures ready for JSON."""
+        own = self.measures
+        frames = {
+            name: getattr(own, name) for name in ("costs", "effort", "sensitivity", "ranking", "calibration")
+        }
+        tables = {
+            name: frame.fill_nan(None).to_dicts()
+            for name, frame in ({"split": self.split, "gaps": self.gaps} | frames).items()
+        }
+        plain = {
+            name: getattr(own, name) for name in ("manipulation_share", "favorable_before", "favorable_after")
+        }
+        return (
+            {"figures": self.evaluation.to_dict()}
+            | tables
+            | {k: v if v == v else None for k, v in plain.items()}
+        )
+
+    def sections(self) -> dict[str, Grid]:
+        own = self.measures
+        effort = [
+            [name, role, percent(share), percent(movers)]
+            for name, role, share, movers in own.effort.head(15).iter_rows()
+        ]
+        sensitivity = [
+            [
+                f"× {row['cost_factor']:g}",
+                percent(row["responsive_share"], 0),
+                *(
+                    percent(row[name])
+                    for name in ("accuracy", "recourse_fraction", "only_by_gaming", "bad_rate")
+                ),
+            ]
+            for row in own.sensitivity.iter_rows(named=True)
+        ]
+        costs = [
+            [who, *map(number, quantiles), percent(none)] for who, *quantiles, none in own.costs.iter_rows()
+        ]
+        ranking = [
+            [when, number(auc, 3), number(ks, 3), percent(bad)]
+            for when, auc, ks, bad in own.ranking.iter_rows()
+        ]
+        calibration = [
+            [str(band), number(score), percent(predicted), percent(observed)]
+            for band, score, predicted, observed in own.calibration.iter_rows()
+        ]
+        improvement = [
+            ["Before improving", percent(own.favorable_before)],
+            ["After improving", percent(own.favorable_after)],
+        ]
+        manipulation = f"Manipulation is {percent(own.manipulation_share)} of all effort (squared cost)."
+        return {
+            "figures": self.evaluation.grids()[0],
+            "split": breakdown.split_grid(self.split),
+            "groups": breakdown.group_grid(self.evaluation),
+            "gaps": breakdown.gap_grid(self.gaps),
+            "costs": Grid(
+                "Cost of improving, for those denied as they stand",
+                ["Who", "10%", "Median", "90%", "No path"],
+                costs,
+            ),
+            "effort": Grid(
+                "Where the effort goes when people may game",
+                ["Feature", "Role", "Share of effort", "Movers who use it"],
+                effort,
+                manipulation,
+            ),
+            "sensitivity": Grid(
+                "If the assumptions are wrong",
+                ["Costs", "Respond", "Accuracy", "Recourse", "Only by gaming", "Bad rate"],
+                sensitivity,
+            ),
+            "ranking": Grid("Discrimination", ["Scores", "AUC", "KS", "Bad rate"], ranking),
+            "calibration": Grid(
+                "Calibration, if nobody moves",
+                ["Score band", "Mean score", "Predicted favorable", "Observed"],
+                calibration,
+            ),
+            "improvement": Grid(
+                "Estimated favorable rate of those who get in by improving", ["", ""], improvement, CAUSAL
+            ),
+        }
+
+    def grids(self) -> list[Grid]:
+        return [grid for grid in self.sections().values() if grid.rows]
+
+
+def audit_policy(
+    policy: Policy,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    client: Any = None,
+) -> Audit:
+    """Audit a trained or imported policy on labelled rows, by default on the population as given."""
+    spec, people = policy.labelled(X, y, sample_weight, client)
+    setting = {"response": policy.response, "budget": spec.budget, "recourse_weight": policy.recourse_weight}
+    evaluation = conclude(
+        people.map(partial(play, policy.game, spec.budget), "Evaluating"), spec, class_weight, **setting
+    )
+    measures = summarise(people, spec).sample.apply(partial(measure_sample, policy, spec, class_weight))
+    return Audit(policy, evaluation, measures)

@@ -1,0 +1,143 @@
+"""Read a spec back against the data, and find what a policy's advice takes for granted."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+import tomli_w
+
+from upstep.audit.relations import Relation, count_breaks, find_relations
+from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_feature, describe_game
+from upstep.display import Grid, Result, percent
+from upstep.policy.policy import Policy
+from upstep.response.moves import Referee, affordable, switch_costs
+from upstep.response.scorecard import Slots
+from upstep.spec import Spec
+from upstep.tables.columns import Wanted
+from upstep.tables.encode import People
+from upstep.tables.partitions import open_table
+from upstep.tables.population import Population, load_population
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Result):
+    """What the spec says once the data has filled its gaps, and where the two disagree."""
+
+    spec: Spec
+    rows: int
+    rule_breaks: dict[str, float]  # the share of rows that break each rule as they stand
+    out_of_bounds: dict[str, float]
+    immovable: tuple[str, ...]  # actionable features that nobody can move within the budget
+    relations: tuple[Relation, ...] | None  # None without a policy
+
+    @property
+    def rules_to_add(self) -> str:
+        """The relations as text to append to the spec."""
+        tables = (
+            tomli_w.dumps(relation.rule.model_dump(exclude_none=True)) for relation in self.relations or ()
+        )
+        return "\n".join(f"[[rules]]\n{table}" for table in tables)
+
+    def to_polars(self) -> pl.DataFrame:
+        rows = [
+            (name, f.role, describe_feature(f, self.spec.budget)) for name, f in self.spec.features.items()
+        ]
+        return pl.DataFrame(rows, ["feature", "role", "description"], orient="row")
+
+    def grids(self) -> list[Grid]:
+        rows = [[name, sentence] for name, _, sentence in self.to_polars().iter_rows()]
+        blocks = (
+            f" Changes to {', '.join(block.features)} have correlated costs."
+            for block in self.spec.cost_blocks
+        )
+        return [
+            Grid(
+                f"The spec, against {self.rows:,} rows",
+                ["Feature", "Reading"],
+                rows,
+                describe_game(self.spec) + "".join(blocks),
+            ),
+            *self.findings(),
+        ]
+
+    def findings(self) -> list[Grid]:
+        """Return the tables that say where to look again."""
+        grids = []
+        if self.rule_breaks:
+            rows = [[rule, percent(share, 2)] for rule, share in self.rule_breaks.items()]
+            grids.append(Grid("Rules", ["Rule", "Rows that break it"], rows))
+        notes = [
+            f"{percent(share, 2)} of rows are outside the bounds of {name}; they need not move."
+            for name, share in self.out_of_bounds.items()
+        ]
+        if self.immovable:
+            notes.append(f"Nobody can move these within the budget: {', '.join(self.immovable)}.")
+        if not self.spec.names("improvable", "manipulable"):
+            notes.append(NOTHING_ACTIONABLE)
+        elif self.relations == ():
+            notes.append("Advice breaks no simple relation that holds in every row.")
+        grids += [Grid("", [], [], "\n".join(notes))] * bool(notes)
+        if self.relations:
+            rows = [
+                [str(own.rule), percent(own.improving_share, 0), percent(own.gaming_share, 0)]
+                for own in self.relations
+            ]
+            note = "To keep advice within what the data shows, add these to the spec and fit again."
+            if fixed := sorted(
+                {name for own in self.relations for name in own.fixed if not self.spec.features[name].follows}
+            ):
+                note += f" If {', '.join(fixed)} would really change along with the rest, also set follows = true there."
+            title = "Relations that hold in every row, and the share of plans that break them"
+            grids.append(Grid(title, ["Relation", "Improving", "Gaming"], rows, note, self.rules_to_add))
+        return grids
+
+
+def check(subject: Spec | Policy, X: Any, *, client: Any = None) -> Check:
+    """Check a spec against a table, which needs no labels. Given a policy, check its advice too."""
+    spec = subject if isinstance(subject, Spec) else subject.spec
+    population = load_population(open_table(X, Wanted.of(spec), client=client), spec, labelled=False)
+    return check_population(population, None if isinstance(subject, Spec) else subject)
+
+
+def check_population(population: Population, policy: Policy | None) -> Check:
+    spec = population.spec if policy is None else policy.spec
+    referee = Referee(Slots(spec))
+    parts = population.people.map(partial(_count, referee), "Checking")
+    rows, breaks, outside, movers = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
+    actionable = spec.names("improvable", "manipulable")
+    return Check(
+        spec,
+        int(rows),
+        {str(rule): float(count / rows) for rule, count in zip(spec.rules, breaks, strict=True)},
+        {name: float(count / rows) for name, count in zip(actionable, outside, strict=True) if count},
+        tuple(name for name, count in zip(actionable, movers, strict=True) if not count),
+        None if policy is None else find_relations(policy.game, population),
+    )
+
+
+def _count(referee: Referee, people: People) -> tuple[int, list[int], list[int], list[int]]:
+    budget, outside, movers = referee.spec.budget, [], []
+    for column, feature in enumerate(referee.slots.features):
+        if not feature.actionable:
+            continue
+        values = people.values[:, column]
+        ordinary = values[~referee.slots.in_state(column, values)]
+        if feature.categorical:
+            costs = switch_costs(feature) + np.diag(np.full(len(feature.levels), np.inf))
+            cheapest, beyond = costs.min(axis=1)[ordinary.astype(int)], ordinary[:0]
+        else:
+            low, high = referee.bounds(ordinary, column)
+            room, step = np.maximum(ordinary - low, high - ordinary), feature.step or 0.0
+            cheapest = np.where(
+                (room > 0) & (room >= step * (1 - 1e-9)), step / referee.units[column], np.inf
+            )
+            beyond = (ordinary < feature.min) | (ordinary > feature.max)
+        fees = [
+            feature.withhold_cost if len(ordinary) else None,
+            feature.disclose_cost if np.isnan(values).any() else None,
+        ]
+        outside.append(int(beyond.sum()))
+        movers.append(int(affordable(np.append(cheapest, [fee for fee in fees if fee]), budget).sum()))
+    return len(people), count_breaks(referee, people), outside, movers

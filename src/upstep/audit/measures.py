@@ -1,0 +1,267 @@
+"""The parts of an audit that need each person's moves: costs, effort, sensitivity and improvement."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from upstep.audit.breakdown import FEWEST_ROWS
+from upstep.policy.advice import Wishes, advise_people
+from upstep.policy.evaluation import conclude, group_codes, share, tally
+from upstep.policy.flipsets import Flipset, Flipsets
+from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, Outcomes
+from upstep.policy.policy import Policy
+from upstep.response.moves import Moves, affordable, changed
+from upstep.spec import Spec, match_key
+from upstep.tables.encode import People
+from upstep.tables.labels import ClassWeight, class_factors
+from upstep.tables.population import Sample
+from upstep.tables.ranking import auc_and_ks
+from upstep.tables.survey import measure
+from upstep.training.baselines import regression
+from upstep.training.design import Design
+from upstep.training.fit import one_blas_thread
+
+COST_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
+RESPONSIVE_SHARES = (0.0, 0.5, 1.0)
+_SENSITIVE = (
+    "accuracy",
+    "recourse_fraction",
+    "objective",
+    "by_improving",
+    "only_by_gaming",
+    "approval_rate",
+    "bad_rate",
+)
+
+
+@dataclass(frozen=True)
+class Measures:
+    rows: int
+    costs: pl.DataFrame
+    cost_curves: pl.DataFrame  # the share of the denied who can get in at each cost
+    effort: pl.DataFrame
+    manipulation_share: float
+    sensitivity: pl.DataFrame
+    ranking: pl.DataFrame
+    calibration: pl.DataFrame
+    histogram: pl.DataFrame  # of scores before and after gaming
+    favorable_before: float  # estimated, among those who get in by improving
+    favorable_after: float
+    composites: tuple[Flipset, ...]  # advice for made-up people, each the middle of many denied ones
+
+
+def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample: Sample) -> Measures:
+    game, given = policy.game, sample.people
+    factors = class_factors(class_weight, spec, np.bincount(given.favorable, given.weights, 2))
+    people = replace(given, weights=given.weights * factors[given.favorable.astype(int)])
+    values, weights, scores = people.values, people.weights, game.card.score(people.values)
+    # One search at the largest budget answers for all smaller ones.
+    improving = _for_everyone(policy, values, scores, "improvable", np.inf)
+    gaming = _for_everyone(policy, values, scores, "all", spec.budget / min(COST_FACTORS))
+    movers = (scores < 0) & affordable(gaming.cost, spec.budget)
+    gamed = np.where(movers, game.card.score(gaming.values), scores)
+    effort, manipulation = _effort(policy, values[movers], gaming.values[movers], weights[movers])
+    improvers = (scores < 0) & affordable(improving.cost, spec.budget)
+    before, after = _improvement(policy, given, improvers, improving.values[improvers], weights[improvers])
+    return Measures(
+        rows=len(people),
+        costs=_costs(people, scores < 0, improving.cost),
+        cost_curves=_cost_curves(
+            weights[scores < 0], improving.cost[scores < 0], gaming.cost[scores < 0], spec.budget
+        ),
+        effort=effort,
+        manipulation_share=manipulation,
+        sensitivity=_sensitivity(policy, spec, replace(people, groups={}), scores, improving, gaming),
+        ranking=_ranking(
+            people,
+            {"If nobody moves": scores, "After gaming": np.round(gamed, 6) * movers + scores * ~movers},
+        ),
+        calibration=_calibration(policy, given, scores),
+        histogram=_histogram(scores, gamed, weights),
+        favorable_before=before,
+        favorable_after=after,
+        composites=_composites(policy, values, improving.cost),
+    )
+
+
+def _for_everyone(policy: Policy, values: np.ndarray, scores: np.ndarray, using: str, budget: float) -> Moves:
+    denied, moves = scores < 0, Moves(values.copy(), np.zeros(len(values)), np.ones(len(values), bool))
+    for whole, own in zip(
+        moves, policy.game.cheapest(values[denied], scores[denied], using, budget), strict=True
+    ):
+        whole[denied] = own
+    return moves
+
+
+def _sensitivity(
+    policy: Policy, spec: Spec, people: People, scores: np.ndarray, improving: Moves, gaming: Moves
+) -> pl.DataFrame:
+    def sums(budget: float, part: float) -> Any:
+        cases = [scores >= 0, affordable(improving.cost, budget), affordable(gaming.cost, budget)]
+        outcomes = Outcomes(
+            scores, np.select(cases, [APPROVED, IMPROVES, GAMES], DENIED), improving.cost, improving.proved
+        )
+        return tally(replace(people, weights=people.weights * part), outcomes)
+
+    rows = []
+    for factor, part in [(factor, 1.0) for factor in COST_FACTORS] + [
+        (1.0, part) for part in RESPONSIVE_SHARES[:-1]
+    ]:
+        mixed = [sums(spec.budget / factor, part), sums(0, 1 - part)]
+        figures = conclude(
+            mixed,
+            spec,
+            None,
+            response=policy.response,
+            budget=spec.budget / factor,
+            recourse_weight=policy.recourse_weight,
+        )
+        rows.append(
+            {"cost_factor": factor, "responsive_share": part}
+            | {name: getattr(figures, name) for name in _SENSITIVE}
+        )
+    return pl.DataFrame(rows)
+
+
+def _effort(
+    policy: Policy, old: np.ndarray, new: np.ndarray, weights: np.ndarray
+) -> tuple[pl.DataFrame, float]:
+    features = policy.card.slots.features
+    effort, total = policy.game.referee.effort(old, new), weights.sum() or 1
+    gamed = np.array([feature.role == "manipulable" for feature in features]) | (
+        np.isnan(new) & ~np.isnan(old)
+    )
+    by_feature = weights @ effort
+    table = pl.DataFrame(
+        {
+            "feature": policy.spec.names(),
+            "role": [feature.role for feature in features],
+            "share": by_feature / (by_feature.sum() or 1),
+            "movers": weights @ changed(old, new) / total,
+        }
+    )
+    used = table.filter(pl.col("movers") > 0, pl.col("role") != "unactionable").sort("share", descending=True)
+    return used, share(weights @ (effort * gamed).sum(axis=1), by_feature.sum())
+
+
+def _costs(people: People, denied: np.ndarray, costs: np.ndarray) -> pl.DataFrame:
+    slices = {
+        "Everyone": denied,
+        "Favorable": denied & people.favorable,
+        "Unfavorable": denied & ~people.favorable,
+    }
+    for name, column in people.groups.items():
+        keys, codes = group_codes(column)
+        for spelling in {match_key(key): key for key in reversed(keys)}.values():
+            alike = [code for code, key in enumerate(keys) if match_key(key) == match_key(spelling)]
+            slices[f"{name}: {spelling}"] = denied & np.isin(codes, alike)
+    rows = []
+    for who, members in slices.items():
+        if members.sum() >= FEWEST_ROWS:
+            own, weights = costs[members], people.weights[members]
+            path = np.isfinite(own)
+            quantiles = (
+                np.quantile(own[path], [0.1, 0.5, 0.9], weights=weights[path], method="inverted_cdf")
+                if path.any()
+                else [np.nan] * 3
+            )
+            rows.append((who, *quantiles, share(weights[~path].sum(), weights.sum())))
+    return pl.DataFrame(
+        rows,
+        {"who": pl.String} | dict.fromkeys(["p10", "median", "p90", "no_path"], pl.Float64),
+        orient="row",
+    )
+
+
+def _cost_curves(
+    weights: np.ndarray, improving: np.ndarray, gaming: np.ndarray, budget: float
+) -> pl.DataFrame:
+    costs = np.linspace(0, budget / min(COST_FACTORS), 161)
+    curves = {
+        name: np.bincount(np.searchsorted(costs * (1 + 1e-8), own), weights, len(costs) + 1)[:-1].cumsum()
+        / (weights.sum() or 1)
+        for name, own in (("improving", improving), ("gaming", gaming))
+    }
+    return pl.DataFrame({"cost": costs} | curves)
+
+
+def _ranking(people: People, scores: dict[str, np.ndarray]) -> pl.DataFrame:
+    weights, bad = people.weights, people.weights * ~people.favorable
+    rows = [
+        (when, *auc_and_ks(own, people.favorable, weights), share(bad @ (own >= 0), weights @ (own >= 0)))
+        for when, own in scores.items()
+    ]
+    return pl.DataFrame(rows, ["scores", "auc", "ks", "bad_rate"], orient="row")
+
+
+def _calibration(policy: Policy, people: People, scores: np.ndarray) -> pl.DataFrame:
+    """Compare predicted and observed rates by tenths of the score. An imported rule predicts none."""
+    own = policy.calibration
+    predicted = expit(own.slope * scores + own.intercept) if own else np.full(len(scores), np.nan)
+    count = int(np.clip(len(scores) // (2 * FEWEST_ROWS), 1, 10))
+    bands = np.unique(
+        np.searchsorted(np.quantile(scores, np.arange(1, count) / count), scores), return_inverse=True
+    )[1]
+    weight = np.bincount(bands, people.weights)
+    columns = {"score": scores, "predicted": predicted, "observed": people.favorable}
+    means = {name: np.bincount(bands, people.weights * column) / weight for name, column in columns.items()}
+    return pl.DataFrame({"band": np.arange(1, len(weight) + 1)} | means)
+
+
+def _histogram(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> pl.DataFrame:
+    low, high = np.quantile(before, [0.01, 0.99])
+    width = (max(high, 0) - min(low, 0)) / 40 or 1.0
+    edges = width * np.arange(
+        np.floor(min(low, 0) / width) - 1, np.ceil(max(high, 0) / width) + 2
+    )  # 0 is an edge
+    shares = {
+        name: np.histogram(np.clip(own, edges[0], edges[-1]), edges, weights=weights)[0]
+        for name, own in (("before", before), ("after", after))
+    }
+    return pl.DataFrame({"low": edges[:-1], "high": edges[1:]} | shares)
+
+
+def _improvement(
+    policy: Policy, people: People, improvers: np.ndarray, improved: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """Apply an outcome model, which sees no manipulable feature, to improvers before and after they move."""
+    if not improvers.any() or people.favorable.all() or not people.favorable.any():
+        return np.nan, np.nan
+    design = Design(policy.card.slots, measure(policy.spec, people), people)
+    honest = ~design.of_role("manipulable")
+    matrix = design.matrix(people.values)[honest].T.astype(float)
+    with one_blas_thread():
+        model = regression(matrix, people.favorable, people.weights / people.weights.mean())
+    before, after = (
+        expit(rows @ model[:-1] + model[-1])
+        for rows in (matrix[improvers], design.matrix(improved)[honest].T)
+    )
+    return float(np.average(before, weights=weights)), float(np.average(after, weights=weights))
+
+
+def _composites(policy: Policy, values: np.ndarray, costs: np.ndarray) -> tuple[Flipset, ...]:
+    denied = np.flatnonzero((costs > 0) & np.isfinite(costs))
+    thirds = [
+        values[rows]
+        for rows in np.array_split(denied[np.argsort(costs[denied], kind="stable")], 3)
+        if len(rows) >= FEWEST_ROWS
+    ]
+    if not thirds:
+        return ()
+    features = policy.card.slots.features
+
+    def middle(column: np.ndarray, categorical: bool) -> float:
+        distinct, counts = np.unique(column, return_counts=True)
+        return distinct[counts.argmax()] if categorical else np.sort(column)[len(column) // 2]
+
+    made_up = np.array(
+        [
+            [middle(column, f.categorical) for column, f in zip(third.T, features, strict=True)]
+            for third in thirds
+        ]
+    )
+    advice = advise_people(policy.game, Wishes(max_changes=3, alternatives=2), People(made_up), None)
+    return tuple(person for person in Flipsets(policy.game, [advice]) if person.plans)

@@ -1,0 +1,186 @@
+"""The report's plots. Each draws on a matplotlib `ax`, or on a new figure, and returns the axes."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from upstep.audit.audit import Audit
+from upstep.audit.breakdown import sizeable_groups
+from upstep.policy.game import OUTCOMES
+from upstep.training.frontier import FALSE_POSITIVE_RATES, Frontier
+
+T = TypeVar("T")
+
+BLUE, GREEN, ORANGE, GREY, INK = "#2f6db5", "#2a9d78", "#e08a1e", "#b9bfc7", "#22272e"
+MOST_BARS = 12
+# Names from the data stay text: without this, "$5 to $10" would be read as a formula.
+STYLE: dict[Any, Any] = {"text.parse_math": False, "font.size": 9, "legend.frameon": False}
+
+
+def _plot(draw: Callable[[T, Axes], None]) -> Callable[..., Axes]:
+    @wraps(draw)
+    def plot(result: T, ax: Axes | None = None) -> Axes:
+        with mpl.rc_context(STYLE):
+            if ax is None:
+                from matplotlib import pyplot
+
+                ax = pyplot.subplots(figsize=(5.5, 3.6), layout="constrained")[1]
+            ax.spines[["top", "right"]].set_visible(False)
+            draw(result, ax)
+        return ax
+
+    return plot
+
+
+def _legend_above(ax: Axes, columns: int) -> None:
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        borderaxespad=0.2,
+        handlelength=1.2,
+        columnspacing=1,
+    )
+
+
+def _name_bars(ax: Axes, names: list[str]) -> None:
+    ax.set_yticks(
+        range(len(names)), [name if len(name) <= 22 else f"{name[:13]}…{name[-8:]}" for name in names]
+    )
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+@_plot
+def plot_outcomes(audit: Audit, ax: Axes) -> None:
+    """Draw the outcome split for everyone and by true label."""
+    slices = list(audit.split.iter_slices(len(OUTCOMES)))[
+        : 1 + np.count_nonzero(audit.evaluation.sums[:, :4].sum(axis=1))
+    ]
+    shares = np.array([own["share"] for own in slices])
+    for place, (outcome, colour) in enumerate(zip(OUTCOMES, (BLUE, GREEN, ORANGE, GREY), strict=True)):
+        own = shares[:, place]
+        bars = ax.barh(
+            range(len(own)),
+            own,
+            0.65,
+            shares[:, :place].sum(axis=1),
+            color=colour,
+            label=outcome.capitalize(),
+        )
+        labels = [f"{share:.0%}" if share >= 0.06 else "" for share in own]
+        ax.bar_label(bars, labels, label_type="center", color="white" if place < 2 else INK)
+    _name_bars(ax, [own["value"][0] for own in slices])
+    ax.set_xlim(0, 1)
+    _legend_above(ax, 2)
+
+
+@_plot
+def plot_frontier(frontier: Frontier, ax: Axes) -> None:
+    """Draw held-out accuracy against recourse, with one standard error, beside the baselines."""
+    ax.plot(FALSE_POSITIVE_RATES, frontier.reference_accuracy, color=GREY, label="ROC curve, if nobody moved")
+    names = ("recourse_fraction", "accuracy", "accuracy_error", "recourse_fraction_error")
+    x, y, y_error, x_error = ([getattr(point, name) for point in frontier.points] for name in names)
+    ax.errorbar(
+        x,
+        y,
+        y_error,
+        x_error,
+        fmt="o-",
+        color=BLUE,
+        markersize=3,
+        elinewidth=0.6,
+        label="upstep, as λ rises",
+    )
+    for point, marker, colour in zip(frontier.baselines, "s^D", (ORANGE, GREEN, INK), strict=False):
+        ax.plot(
+            point.recourse_fraction,
+            point.accuracy,
+            marker,
+            color=colour,
+            markersize=5,
+            label=point.rule.capitalize(),
+            zorder=3,
+        )
+    ax.set(xlabel="Recourse fraction", ylabel="Accuracy after gaming")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    _legend_above(ax, 2)
+
+
+@_plot
+def plot_costs(audit: Audit, ax: Axes) -> None:
+    """Draw the share of denied people who can get in at each cost."""
+    curves, budget = audit.measures.cost_curves, audit.evaluation.budget
+    ax.plot(curves["cost"], curves["gaming"], color=ORANGE, label="By any means")
+    ax.plot(curves["cost"], curves["improving"], color=GREEN, label="By improving")
+    ax.axvline(budget, color=INK, linewidth=0.8, linestyle=":", label="Budget")
+    ax.set(xlabel="Cost", ylabel="Denied people who can get in", ylim=(0, 1.02), xlim=(0, None))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    _legend_above(ax, 3)
+
+
+@_plot
+def plot_effort(audit: Audit, ax: Axes) -> None:
+    """Draw the features that carry the effort when people may game."""
+    effort = audit.measures.effort.head(MOST_BARS).with_row_index()
+    for role, colour in (("improvable", GREEN), ("manipulable", ORANGE)):
+        own = effort.filter(role=role)
+        if own.height:
+            ax.barh(own["index"].to_list(), own["share"], 0.65, color=colour, label=role.capitalize())
+    _name_bars(ax, effort["feature"].to_list())
+    ax.set_xlabel("Share of effort")
+    if effort.height:
+        _legend_above(ax, 2)
+
+
+@_plot
+def plot_groups(audit: Audit, ax: Axes) -> None:
+    """Draw approval, recourse and lock-out for the largest groups."""
+    groups = list(sizeable_groups(audit.evaluation))
+    largest = sorted(sorted(range(len(groups)), key=lambda place: -groups[place][2].rows)[:MOST_BARS])
+    series = (
+        ("approved_as_is", "Approved", BLUE),
+        ("recourse_fraction", "Recourse", GREEN),
+        ("locked_out", "Locked out", INK),
+    )
+    for offset, (name, label, colour) in enumerate(series, -1):
+        shares = [getattr(groups[place][2], name) for place in largest]
+        ax.barh(np.arange(len(shares)) + 0.26 * offset, shares, 0.24, color=colour, label=label)
+    _name_bars(ax, [f"{groups[place][0]}: {groups[place][1]}" for place in largest])
+    _legend_above(ax, 3)
+
+
+@_plot
+def plot_sensitivity(audit: Audit, ax: Axes) -> None:
+    """Draw the figures when costs are from a quarter to four times those stated."""
+    table = audit.measures.sensitivity.filter(responsive_share=1)
+    for name, label, colour in (
+        ("accuracy", "Accuracy", BLUE),
+        ("recourse_fraction", "Recourse", GREEN),
+        ("only_by_gaming", "Only by gaming", ORANGE),
+    ):
+        ax.plot(range(table.height), table[name], "o-", color=colour, markersize=4, label=label)
+    ax.set_xticks(range(table.height), [f"× {factor:g}" for factor in table["cost_factor"]])
+    ax.set(xlabel="True costs, against those stated", ylim=(-0.02, 1.02))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    _legend_above(ax, 3)
+
+
+@_plot
+def plot_scores(audit: Audit, ax: Axes) -> None:
+    """Draw scores before and after gaming. Movers pile up just above zero."""
+    table = audit.measures.histogram
+    edges = [*table["low"], table["high"][-1]]
+    ax.stairs(table["before"], edges, fill=True, color=GREY, label="As they stand")
+    ax.stairs(table["after"], edges, color=ORANGE, linewidth=1.4, label="After gaming")
+    ax.axvline(0, color=INK, linewidth=0.8, linestyle=":", label="Threshold")
+    ax.set(xlabel="Score", ylabel="Share of people")
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _legend_above(ax, 3)

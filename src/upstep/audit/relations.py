@@ -1,0 +1,118 @@
+"""Find simple relations that hold in every row, but that a policy's advice breaks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from upstep.policy.game import Game
+from upstep.response.moves import Referee, changed
+from upstep.response.scorecard import Slots
+from upstep.spec import Rule, Spec, show
+from upstep.spec.rules import quote
+from upstep.tables.encode import People
+from upstep.tables.population import Population, Sample, scramble
+
+ROWS, PLANS = 5000, 1000  # of the sample, to search in and to advise
+SURPRISE = 15  # a relation counts if at least this many rows would break it, were its columns unrelated
+MOST_CANDIDATES, MOST_SHOWN = 200, 12
+_COMPARE = {">": np.greater, "<=": np.less_equal}
+
+Test = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+Writer = Callable[[int], Rule]
+
+
+@dataclass(frozen=True)
+class Relation:
+    rule: Rule
+    improving_share: float  # of plans with improvable features that break it
+    gaming_share: float  # of plans with all features
+    fixed: tuple[str, ...]  # its unactionable features, which would have to follow
+
+
+def find_relations(game: Game, population: Population) -> tuple[Relation, ...]:
+    found = population.sample.apply(partial(_broken_by_advice, game))
+    if not found:
+        return ()
+    referee = _referee(game.spec, [relation.rule for relation in found])
+    exceptions = np.sum(
+        list(population.people.map(partial(count_breaks, referee), "Checking relations")), axis=0
+    )
+    return tuple(relation for relation, count in zip(found, exceptions, strict=True) if not count)[
+        :MOST_SHOWN
+    ]
+
+
+def count_breaks(referee: Referee, people: People) -> list[int]:
+    return [int(referee.broken(rule, people.values).sum()) for rule in referee.rules]
+
+
+def _referee(spec: Spec, rules: list[Rule]) -> Referee:
+    return Referee(Slots(spec.model_copy(update={"rules": tuple(rules)})))
+
+
+def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
+    everyone = sample.people.values
+    values = everyone[np.argsort(scramble(np.arange(len(everyone))))[:ROWS]]
+    scores = game.card.score(values)
+    old, scores = values[scores < 0][:PLANS], scores[scores < 0][:PLANS]
+    plans = [game.cheapest(old, scores, using) for using in ("improvable", "all")]
+    moved = np.any([changed(old, moves.values).any(axis=0) for moves in plans], axis=0)
+    rules = list(islice(_candidates(game.card.slots, values, moved), MOST_CANDIDATES))
+    referee, relations = _referee(game.spec, rules), []
+    for rule, parsed in zip(rules, referee.rules, strict=True):
+        shares = [
+            float(referee.broken(parsed, moves.values).sum() / max(np.isfinite(moves.cost).sum(), 1))
+            for moves in plans
+        ]
+        fixed = [name for name in sorted(parsed.features) if not game.spec.features[name].actionable]
+        if any(shares):
+            relations.append(Relation(rule, shares[0], shares[1], tuple(fixed)))
+    return sorted(relations, key=lambda own: -max(own.improving_share, own.gaming_share))
+
+
+def _candidates(slots: Slots, values: np.ndarray, moved: np.ndarray) -> Iterator[Rule]:
+    """Yield relations between two numbers, one of which moves, that hold in all these rows."""
+    numbers = [j for j, f in enumerate(slots.features) if not f.categorical and not f.changes_state]
+    table = np.array(
+        [np.where(slots.in_state(j, values[:, j]), np.nan, values[:, j]) for j in numbers]
+    ).reshape(-1, len(values))
+    names = [quote(slots.spec.names()[j]) for j in numbers]
+    lows, highs = np.fmin.reduce(table, axis=1), np.fmax.reduce(table, axis=1)
+    moving = moved[numbers]
+    for first in np.flatnonzero(moving):
+        # A pair of moving features comes up once, from its later member.
+        others = np.flatnonzero(~moving | (np.arange(len(numbers)) < first))
+        for holds, write in _forms(int(first), names, lows, highs):
+            left = others
+            for rows in (slice(0, 100), slice(None)):  # a few rows rule out nearly all
+                left = left[holds(table[first, rows], table[left, rows], left).all(axis=1)]
+            unrelated = ~holds(np.roll(table[first], 1), table[left], left)
+            yield from map(write, left[unrelated.sum(axis=1) >= SURPRISE])
+
+
+def _forms(
+    first: int, names: list[str], lows: np.ndarray, highs: np.ndarray
+) -> Iterator[tuple[Test, Writer]]:
+    """Yield each form of relation as a test on (one column, some others) and a way to write it.
+
+    A test is the negation of a comparison, so that it passes where a value is missing.
+    """
+    own, low, high = names[first], lows[first], highs[first]
+    yield lambda a, b, _: ~(a > b), lambda j: Rule(require=f"{own} <= {names[j]}")
+    yield lambda a, b, _: ~(b > a), lambda j: Rule(require=f"{names[j]} <= {own}")
+    if high > low + 1:  # for yes/no features, the forms below say the same
+        yield (
+            lambda a, b, js: ~(a + b > high) & (highs[js] == high)[:, None],
+            lambda j: Rule(require=f"{own} + {names[j]} <= {show(float(high))}"),
+        )
+    for mine, theirs in ((">", ">"), ("<=", "<="), (">", "<="), ("<=", ">")):
+        when, unless = _COMPARE[mine], _COMPARE[">" if theirs == "<=" else "<="]
+        yield (
+            lambda a, b, js, when=when, unless=unless: ~(when(a, low) & unless(b, lows[js, None])),  # type: ignore[misc]
+            lambda j, mine=mine, theirs=theirs: Rule(  # type: ignore[misc]
+                when=f"{own} {mine} {show(float(low))}", require=f"{names[j]} {theirs} {show(float(lows[j]))}"
+            ),
+        )

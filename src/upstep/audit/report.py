@@ -1,0 +1,109 @@
+"""One self-contained HTML page on what a rule does to whom."""
+
+from functools import partial
+from os import PathLike
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from upstep.audit import plots
+from upstep.audit.audit import Audit, audit_policy
+from upstep.audit.breakdown import sizeable_groups
+from upstep.audit.comparison import compare
+from upstep.audit.figures import inline_svg
+from upstep.audit.sentences import describe_feature, describe_game
+from upstep.display import Grid, percent
+from upstep.errors import UpstepError
+from upstep.policy.policy import Policy
+from upstep.tables.labels import ClassWeight
+from upstep.tables.write import write_text
+from upstep.training.frontier import Frontier
+
+MOST_INDIVIDUALS = 100
+
+
+def report(
+    policy: Policy,
+    X: Any,
+    y: Any = None,
+    *,
+    out: str | PathLike[str] | None = None,
+    sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    frontier: Frontier | None = None,
+    incumbent: Policy | None = None,
+    individuals: int = 0,
+    title: str = "Model report",
+    client: Any = None,
+) -> str:
+    """Audit a policy and return the page, writing it to `out` if given.
+
+    The page holds no individual's row or ID, unless `individuals` asks for that many denied people's advice.
+    """
+    if individuals not in range(MOST_INDIVIDUALS + 1):
+        raise UpstepError(f"individuals must be from 0 to {MOST_INDIVIDUALS}, not {individuals}.")
+    rows = {"sample_weight": sample_weight, "class_weight": class_weight, "client": client}
+    audit = audit_policy(policy, X, y, **rows)
+    drawings = {
+        "outcomes": partial(plots.plot_outcomes, audit),
+        "frontier": frontier and partial(plots.plot_frontier, frontier),
+        "costs": partial(plots.plot_costs, audit),
+        "effort": audit.measures.effort.height and partial(plots.plot_effort, audit),
+        "groups": any(sizeable_groups(audit.evaluation)) and partial(plots.plot_groups, audit),
+        "sensitivity": partial(plots.plot_sensitivity, audit),
+        "scores": partial(plots.plot_scores, audit),
+    }
+    spec = policy.spec
+    readings = [[name, describe_feature(feature, spec.budget)] for name, feature in spec.features.items()]
+    advice = policy.flipsets(X, max_changes=3, alternatives=2, client=client) if individuals else None
+    templates = Environment(
+        loader=PackageLoader("upstep.audit", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("report.html").render(
+        title=title,
+        audit=audit,
+        spec=spec,
+        summary=summary(audit),
+        plots={name: Markup(inline_svg(draw)) for name, draw in drawings.items() if callable(draw)},
+        tables=audit.sections(),
+        frontier=frontier,
+        comparison=incumbent and compare(incumbent, policy, X, y, **rows),
+        rule=policy.grids()[0],
+        game=describe_game(spec),
+        readings=Grid("What people can change", ["Feature", "Reading"], readings),
+        individuals=[advice[int(row)] for row in (advice.cost > 0).nonzero()[0][:individuals]]
+        if advice
+        else [],
+    )
+    if out is not None:
+        write_text(out, page)
+    return page
+
+
+def summary(audit: Audit) -> list[str]:
+    """Say in five sentences what the rule does to whom."""
+    own = audit.evaluation
+    whom = "applicants" if own.classes == "as given" else f"applicants (with the classes {own.classes})"
+    locked = (
+        "everyone has a way in by improving, at some cost"
+        if own.locked_out == 0 and not own.undecided
+        else f"{percent(own.locked_out)} have no way in by improving, at any cost"
+    )
+    if audit.gaps.height and (ratios := audit.gaps.fill_nan(1).sort("approval_rate_ratio")).height:
+        column, ratio = ratios["group"][0], ratios["approval_rate_ratio"][0]
+        last = f"Approval rates differ most by {column}, where the lowest is {percent(ratio, 0)} of the highest once people respond."
+    else:
+        accuracy = audit.measures.sensitivity.filter(responsive_share=1)["accuracy"].to_numpy()
+        last = f"If costs are really from a quarter to four times those stated, accuracy lies between {percent(accuracy.min())} and {percent(accuracy.max())}."
+    return [
+        f"The rule approves {percent(own.approved_as_is)} of {own.rows:,} {whom} as they stand.",
+        f"Another {percent(own.by_improving)} can get in by real improvement, {percent(own.only_by_gaming)} only by gaming, and {percent(own.denied)} stay denied.",
+        f"Once people respond, it is right about {percent(own.accuracy)} of them, and {percent(own.bad_rate)} of those approved have an unfavorable label, against {percent(own.static_bad_rate)} if nobody moves.",
+        f"Of those denied as they stand, {locked}.",
+        last,
+    ]

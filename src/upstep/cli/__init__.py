@@ -1,0 +1,44 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, Group, Parameter
+
+from upstep.cli import auditing, building, learning, serving
+from upstep.cli.terminal import running
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("upstep")
+
+
+app = App(
+    name="upstep",
+    help="Train an approve/deny rule that stays accurate when people game it, and tell those denied what to change.",
+    default_parameter=Parameter(negative=()),
+    version=_version,
+    result_action="return_value",
+    help_format="plaintext",
+)
+
+_COMMANDS: dict[str, list[Any]] = {
+    "Start here": [learning.demo, learning.reproduce],
+    "Make a rule": [building.init, building.check, building.fit, building.frontier, building.import_],
+    "Use it": [serving.decide, serving.flipsets, serving.explain, serving.export],
+    "Defend it": [auditing.evaluate, auditing.audit, auditing.compare, auditing.report, auditing.monitor],
+}
+for _order, (_title, _functions) in enumerate(_COMMANDS.items()):
+    _group = Group(_title, sort_key=_order)
+    for _place, _function in enumerate(_functions):
+        app.command(_function, name=_function.__name__.rstrip("_"), group=_group, sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with running():
+        status = app(arguments)
+    if status:
+        sys.exit(status)

@@ -1,0 +1,292 @@
+"""Commands that make a spec or a model."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from upstep.cli.options import (
+    ClassWeight,
+    Data,
+    Goals,
+    Reading,
+    Response,
+    Scheduler,
+    SpecPath,
+    check_output,
+    cluster,
+    keep_edits,
+    load,
+    source,
+)
+from upstep.cli.terminal import say, show
+from upstep.errors import UpstepError
+from upstep.training.goal import Goal
+
+DEFAULT_MODEL = Path("model.json")
+
+
+def init(
+    data: Data,
+    /,
+    *,
+    label: str,
+    favorable: Annotated[list[str], Parameter(allow_leading_hyphen=True)],
+    out: Path = Path("spec.toml"),
+    force: bool = False,
+    reading: Reading = None,
+) -> None:
+    """Draft a commented spec that runs as it stands.
+
+    Parameters
+    ----------
+    label
+        The column with the outcome. In a file with no header, columns are column_1, column_2 and so on.
+    favorable
+        The outcome that deserves approval, or a comparison such as ">= 10". Repeat it for several.
+    out
+        Where to write the spec.
+    force
+        Replace a spec that is already there.
+    """
+    from upstep.spec import Spec
+    from upstep.tables.draft import draft_spec
+    from upstep.tables.write import write_text
+
+    check_output(out, data)
+    values = [
+        int(text) if text.removeprefix("-").isdecimal() and str(int(text)) == text else text
+        for text in favorable
+    ]
+    text = draft_spec(source(data, reading), label, values[0] if len(values) == 1 else tuple(values))
+    keep_edits(out, text, force)
+    write_text(out, text)
+    left_out = [
+        line.removeprefix("#")
+        for line in text.partition("# Left out")[2].splitlines()
+        if line.startswith("#   ")
+    ]
+    if left_out:
+        say("\n".join(["Left out:", *left_out]))
+    say(
+        f"Wrote {out} with {len(Spec.from_toml(out).features) if out.is_file() else 'its'} features. Set their roles there, then run:"
+    )
+    say(f"  upstep fit {data} --spec {out} --out model.json")
+
+
+def check(
+    data: Data,
+    /,
+    *,
+    spec: Path | None = None,
+    model: Path | None = None,
+    scheduler: Scheduler = None,
+    reading: Reading = None,
+) -> None:
+    """Read a spec back in plain sentences against the data, and find relations that advice breaks.
+
+    Parameters
+    ----------
+    spec
+        The spec to check.
+    model
+        A model, whose spec and advice are checked.
+    """
+    from upstep import Policy, Spec, check
+
+    subjects: list[Spec | Policy] = [
+        *([Spec.from_toml(spec)] if spec else []),
+        *([load(model)] if model else []),
+    ]
+    if not subjects:
+        raise UpstepError("say what to check, with --spec or --model.")
+    with cluster(scheduler) as client:
+        first, *others = (check(subject, source(data, reading), client=client) for subject in subjects)
+    show(first.grids() + [grid for own in others for grid in own.findings() if grid not in first.findings()])
+
+
+def fit(
+    data: Data,
+    /,
+    *,
+    spec: SpecPath,
+    out: Path | None = None,
+    recourse_weight: float = 0.25,
+    response: Response = "feasible",
+    class_weight: ClassWeight = "balanced",
+    direction_penalty: float = math.inf,
+    responsive_share: float = 1.0,
+    budget_range: tuple[float, float] | None = None,
+    scheduler: Scheduler = None,
+    goal: Goals = None,
+    reading: Reading = None,
+) -> None:
+    """Train a rule, say which way it advises, and check its advice against the data.
+
+    Parameters
+    ----------
+    out
+        Where to write the model. By default model.json, if that is free.
+    recourse_weight
+        The paper's λ, from 0 to below 1: the worth of one more person who can improve their way in.
+    direction_penalty
+        The paper's η, for ideal people. Infinity forbids advice in a forbidden direction.
+    responsive_share
+        The share of people who respond at all.
+    budget_range
+        A lowest and a highest budget, over which the worst objective is maximised.
+    """
+    from upstep.audit.checks import check_population
+    from upstep.audit.sentences import advice_directions
+    from upstep.display import Grid
+    from upstep.spec import Spec
+    from upstep.tables.partitions import open_labelled
+    from upstep.tables.population import load_population
+    from upstep.training.fit import fit
+    from upstep.training.settings import Settings
+
+    weights = None if class_weight == "none" else class_weight
+    settings = Settings(
+        recourse_weight, response, weights, direction_penalty, goal or Goal(), responsive_share, budget_range
+    )
+    settings.check()
+    stated = Spec.from_toml(spec)
+    if out is None and DEFAULT_MODEL.exists():
+        raise UpstepError(f"{DEFAULT_MODEL} exists. To replace it, say so with --out {DEFAULT_MODEL}.")
+    out = out or DEFAULT_MODEL
+    check_output(out, data, spec)
+    with cluster(scheduler) as client:
+        population = load_population(
+            open_labelled(source(data, reading), None, None, stated, client), stated, labelled=True
+        )
+        result = fit(population, settings)
+        result.policy.save(out)
+        findings = check_population(population, result.policy).findings()
+    directions = [list(line) for line in advice_directions(result.policy)]
+    show(
+        [
+            *result.policy.grids(),
+            *[Grid("Which way it will advise", ["Feature", "Advice"], directions)] * bool(directions),
+            *findings,
+        ]
+    )
+    classes = "classes balanced" if weights else "population as given"
+    bound = f" No other threshold adds more than {result.threshold_gap:.1g}." if result.threshold_gap else ""
+    say(
+        f"The objective on the {population.census.rows.sum():,.0f} training rows is {result.objective:.4f} ({classes}).{bound}"
+    )
+    say(f"Wrote {out}. Judge it on rows that it has not seen with `upstep evaluate`.")
+
+
+def frontier(
+    data: Data,
+    /,
+    *,
+    spec: SpecPath,
+    out: Path | None = None,
+    plot: Path | None = None,
+    model: Path | None = None,
+    points: int = 20,
+    folds: int = 5,
+    response: Response = "feasible",
+    class_weight: ClassWeight = "balanced",
+    scheduler: Scheduler = None,
+    goal: Goals = None,
+    reading: Reading = None,
+) -> None:
+    """Trace accuracy against recourse on held-out folds, and pick a point by a goal.
+
+    Parameters
+    ----------
+    out
+        Where to write the points: .json for `upstep report --frontier`, or a table.
+    plot
+        Where to write the plot: .png, .svg or .pdf.
+    model
+        Train the picked point on all rows, and write the model here.
+    points
+        How many values of λ to try, from 0 to 0.95.
+    folds
+        How many held-out folds to average over.
+    """
+    from upstep import Spec, StrategicClassifier, frontier
+
+    for path in (out, plot, model):
+        check_output(path, data, spec)
+    if model and not goal:
+        raise UpstepError("--model needs a goal to pick a point by, such as --max-accuracy-loss 0.01.")
+    if plot:
+        from upstep.audit import figures, plots
+
+        figures.image_format(plot)
+    stated, table, weights = (
+        Spec.from_toml(spec),
+        source(data, reading),
+        None if class_weight == "none" else class_weight,
+    )
+    with cluster(scheduler) as client:
+        result = frontier(
+            stated, table, points=points, folds=folds, response=response, class_weight=weights, client=client
+        )
+        show(result.grids())
+        if out:
+            result.save(out)
+        if plot:
+            figures.save_image(plot, partial(plots.plot_frontier, result))
+        if goal:
+            point = result.pick(goal)
+            say(
+                f"Picked λ = {point.recourse_weight:g}: accuracy {point.accuracy:.1%}, recourse {point.recourse_fraction:.1%}."
+            )
+            if model:
+                StrategicClassifier(stated, point.recourse_weight or 0, response, weights).fit(
+                    table, client=client
+                ).policy_.save(model)
+    if written := [str(path) for path in (out, plot, model) if path]:
+        say(f"Wrote {', '.join(written)}.")
+
+
+def import_(
+    table: str,
+    /,
+    *,
+    spec: SpecPath,
+    out: Path,
+    data: str | None = None,
+    cutoff: float | None = None,
+    lower_is_better: bool = False,
+    response: Response = "feasible",
+    reading: Reading = None,
+) -> None:
+    """Turn a table of coefficients or points into a model.
+
+    Parameters
+    ----------
+    table
+        A table with the columns feature, value (a bin or category, if any), and coefficient or points.
+    out
+        Where to write the model.
+    data
+        Applicants, from which the spec's gaps are filled. Reasons and monitoring need them.
+    cutoff
+        The lowest total that is approved. Coefficients default to 0.
+    lower_is_better
+        The table scores risk, so totals at or below the cutoff are approved.
+    """
+    from upstep import Policy, Spec
+
+    check_output(out, table, spec, data)
+    reference = None if data is None else source(data, reading)
+    policy = Policy.from_table(
+        table,
+        Spec.from_toml(spec),
+        reference,
+        cutoff=cutoff,
+        lower_is_better=lower_is_better,
+        response=response,
+    )
+    policy.save(out)
+    show(policy.grids())
+    say(f"Wrote {out}." + ("" if data else " Without --data it gives no reasons, and cannot be monitored."))

@@ -1,0 +1,149 @@
+"""Commands that apply a model to applicants."""
+
+import os
+from pathlib import Path
+
+from upstep.cli.options import (
+    Advice,
+    Data,
+    Model,
+    Reading,
+    Reasons,
+    Scheduler,
+    advice_options,
+    check_output,
+    cluster,
+    load,
+    source,
+)
+from upstep.cli.terminal import say, show
+
+_SAVE_HINT = "Nothing was written: pass --out to get a line for everyone."
+
+
+def decide(
+    model: Model,
+    data: Data,
+    /,
+    *,
+    out: Path | None = None,
+    reasons: Reasons = "cutoff",
+    scheduler: Scheduler = None,
+    reading: Reading = None,
+) -> None:
+    """Approve or deny each row, with up to four principal reasons for each denial.
+
+    Parameters
+    ----------
+    out
+        Where to write a line for each row, in order: .csv, .tsv, .parquet or .xlsx.
+    """
+    policy = load(model)
+    check_output(out, model, data)
+    with cluster(scheduler) as client:
+        counts = policy.write_decisions(
+            source(data, reading), out or os.devnull, reasons=reasons, client=client
+        )
+    total = sum(counts.values())
+    say(f"Approved {counts['approved']:,} of {total:,} ({counts['approved'] / max(total, 1):.1%}).")
+    say(f"Wrote {out}." if out else _SAVE_HINT)
+
+
+def flipsets(
+    model: Model,
+    data: Data,
+    /,
+    *,
+    out: Path | None = None,
+    alternatives: int = 1,
+    scheduler: Scheduler = None,
+    advice: Advice = None,
+    reading: Reading = None,
+) -> None:
+    """Give each denied person the cheapest change that wins approval.
+
+    Parameters
+    ----------
+    out
+        Where to write a line for each change: .csv, .tsv, .parquet or .xlsx. Without it, a few are shown.
+    alternatives
+        How many plans to give, with different features, in order of cost.
+    """
+    from upstep.policy.flipsets import status_grid
+
+    policy, options = load(model), advice_options(advice)
+    options["alternatives"] = alternatives
+    check_output(out, model, data)
+    with cluster(scheduler) as client:
+        if out is None:
+            show(policy.flipsets(source(data, reading), client=client, **options).grids())
+        else:
+            show([status_grid(policy.write_flipsets(source(data, reading), out, client=client, **options))])
+    say(f"Wrote {out}." if out else _SAVE_HINT)
+
+
+def explain(
+    model: Model,
+    data: Data,
+    /,
+    *,
+    row: int | None = None,
+    id: str | None = None,
+    alternatives: int = 3,
+    reasons: Reasons = "cutoff",
+    advice: Advice = None,
+    reading: Reading = None,
+) -> None:
+    """Print one person's decision, reasons and options in plain language.
+
+    Parameters
+    ----------
+    row
+        The person's row, counted from 0 below the header.
+    id
+        The person's value in the spec's id column.
+    alternatives
+        How many plans to give, with different features, in order of cost.
+    """
+    options = advice_options(advice)
+    say(
+        load(model).explain(
+            source(data, reading), row, id=id, reasons=reasons, alternatives=alternatives, **options
+        )
+    )
+
+
+def export(
+    model: Model,
+    /,
+    *,
+    out: Path,
+    table: str = "applicants",
+    base_points: float = 600,
+    base_odds: float = 50,
+    double_odds: float = 20,
+) -> None:
+    """Write the rule as a points table or as SQL.
+
+    Parameters
+    ----------
+    out
+        Where to write: .sql for a query, or .csv, .tsv, .parquet or .xlsx for points.
+    table
+        The table that the query reads.
+    base_points
+        The points at the base odds.
+    base_odds
+        The odds of a favorable label, to 1, at the base points.
+    double_odds
+        The points that double the odds.
+    """
+    from upstep.tables.write import write_table, write_text
+
+    policy = load(model)
+    check_output(out, model)
+    if out.suffix.lower() == ".sql":
+        write_text(out, policy.to_sql(table))
+    else:
+        write_table(out, [policy.points_table(base_points, base_odds, double_odds)])
+    say(f"Wrote {out}.")

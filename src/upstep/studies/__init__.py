@@ -1,0 +1,1 @@
+"""The demo's synthetic applicants, and the paper's tables and figure."""

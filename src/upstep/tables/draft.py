@@ -1,0 +1,180 @@
+"""Draft a commented spec from a table."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upstep.errors import DataError
+from upstep.spec import Level, show
+from upstep.spec.limits import MAX_FEATURES
+from upstep.tables import guesses
+from upstep.tables.columns import Wanted, listing
+from upstep.tables.encode import MAX_GROUP_LEVELS
+from upstep.tables.frames import column_names
+from upstep.tables.labels import is_comparison, is_favorable, label_key
+from upstep.tables.options import Source
+from upstep.tables.part import Part
+from upstep.tables.partitions import open_table
+from upstep.tables.read import whole_column
+from upstep.tables.survey import choose_levels
+
+MOST_CELLS = 20_000_000  # of a larger table only the first rows are read, and ranges are left to `fit`
+
+_GUIDE = """\
+# Every feature starts as "unactionable", because only you know the roles. Change those that people can move:
+#   role = "improvable"    a change makes the person a truly better applicant
+#   role = "manipulable"   a change only games the rule
+# Then state the cost: most_change is the most that someone would change that feature alone to be approved.
+# `upstep check` reads the spec back in plain sentences.
+"""
+
+
+@dataclass
+class _Draft:
+    features: dict[str, list[str]] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    groups: list[str] = field(default_factory=list)
+    id: str | None = None
+
+
+def draft_spec(data: Any, label: str, favorable: Level | list[Level] | tuple[Level, ...]) -> str:
+    """Return the text of a spec that runs as it stands, with each guess explained in a comment."""
+    parts, complete = _leading_parts(data, label)
+    names = list(parts[0].columns)
+    wanted, verdicts, note = _read_labels(whole_column(parts, label, False), favorable)
+    draft = _Draft()
+    for name in (name for name in names if name != label):
+        column = whole_column(parts, name, True, mostly=True)
+        column = column.cast(pl.Float64).fill_nan(None) if column.dtype != pl.String else column
+        if reason := _reason_to_leave_out(name, column, verdicts, draft):
+            draft.left_out[name] = reason
+        else:
+            draft.features[name] = _describe(name, column, complete)
+    if not 0 < len(draft.features) <= MAX_FEATURES:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in list(draft.left_out.items())[:5])
+        raise DataError(
+            f"{len(draft.features):,} columns can be scored, but a spec takes 1 to {MAX_FEATURES:,}. {reasons}"
+        )
+
+    lines = [_GUIDE, f"label = {_toml(label)}", f"favorable = {_toml(wanted)}{note}", "budget = 2.0"]
+    if draft.id:
+        lines.append(f"id = {_toml(draft.id)}  # carried into every output")
+    if draft.groups:
+        lines.append(f"groups = {_toml(draft.groups)}  # audited, never scored")
+    if (isinstance(data, Source) and data.options.columns) or names == [
+        f"column_{n + 1}" for n in range(len(names))
+    ]:
+        lines.append(f"columns = {_toml(names)}  # for files with no header")
+    if draft.left_out:
+        lines += [
+            "",
+            "# Left out. To score one, give it a [features] table, and take it out of id or groups.",
+        ]
+        lines += [f"#   {_key(name)}: {reason}" for name, reason in draft.left_out.items()]
+    for name, keys in draft.features.items():
+        lines += ["", f"[features.{_key(name)}]", 'role = "unactionable"', *keys]
+    return "\n".join(lines) + "\n"
+
+
+def _leading_parts(data: Any, label: str) -> tuple[list[Part], bool]:
+    others = () if isinstance(data, str | PathLike) else tuple(map(str, column_names(data)))
+    wanted = Wanted((label,), tuple(name for name in others if name != label), everything=True)
+    parts: list[Part] = []
+    for part in open_table(data, wanted).map(lambda part: part):
+        if part.first_row * len(part.columns) > MOST_CELLS:
+            return parts, False
+        parts.append(part)
+    return parts, True
+
+
+def _read_labels(labels: pl.Series, favorable: Any) -> tuple[Any, np.ndarray, str]:
+    """Return `favorable` as the spec should state it, each row's verdict, and a comment."""
+    wanted = tuple(favorable) if isinstance(favorable, list | tuple) else favorable
+    distinct = labels.unique().to_list()
+    verdicts = (
+        labels.is_in([cell for cell in distinct if is_favorable(cell, wanted)]).fill_null(False).to_numpy()
+    )
+    keys = sorted({label_key(cell) for cell in distinct if is_favorable(cell, wanted) is not None})
+    if not len(labels):
+        raise DataError("the table has no rows.")
+    if verdicts.all() or not verdicts.any():
+        how_many = "every" if verdicts.any() else "no"
+        raise DataError(
+            f"{how_many} row is favorable by {favorable!r}. The labels are {listing(map(show, distinct))}."
+        )
+    if len(keys) > 2 and not isinstance(wanted, tuple) and not is_comparison(wanted):
+        others = [key for key in keys if not is_favorable(key, wanted)]
+        return [wanted], verdicts, f"  # the other labels, {listing(others)}, all count as unfavorable"
+    return wanted, verdicts, f"  # {verdicts.mean():.0%} of rows"
+
+
+def _reason_to_leave_out(name: str, column: pl.Series, favorable: np.ndarray, draft: _Draft) -> str | None:
+    distinct = column.n_unique()
+    if distinct == 1:
+        return "it is empty" if column.null_count() else "it never varies"
+    if guesses.is_identifier(name, column):
+        draft.id = draft.id or name
+        return "it looks like an ID"
+    if trait := guesses.protected_trait(name, column):
+        if distinct <= (MAX_GROUP_LEVELS // 4 if column.dtype == pl.String else 12):
+            draft.groups.append(name)
+        return f"it looks protected ({trait})"
+    if guesses.is_sampling_weight(name):
+        return f"it looks like a sampling weight; to use it as one, set weight = {_toml(name)}"
+    if guesses.is_date(column):
+        return "it holds dates; turn them into durations first"
+    if column.dtype == pl.String and distinct > guesses.MOST_CATEGORIES:
+        return f"it has {distinct:,} different texts, too many for categories"
+    if len(column) >= 50 and (auc := guesses.label_auc(column, favorable)) >= guesses.LEAKING_AUC:
+        return f"it may leak the label: alone it has an AUC of {auc:.2f}"
+    return None
+
+
+def _describe(name: str, column: pl.Series, complete: bool) -> list[str]:
+    if column.dtype == pl.String:
+        levels = choose_levels(
+            name, Counter(dict(column.drop_nulls().alias("cell").value_counts().iter_rows()))
+        )
+        return [
+            f"categories = {_toml(levels if complete else 'auto')}",
+            "# ordered = true  # if you list them lowest first",
+        ]
+    values = column.drop_nulls().to_numpy()
+    values = values[np.isfinite(values)]
+    lines = [f"# {column.null_count() / len(column):.1%} missing, which gets a weight of its own"] * bool(
+        column.null_count()
+    )
+    if codes := guesses.special_codes(values):
+        lines.append(f"special = {_toml(codes)}  # these look like codes, not amounts")
+        values = values[~np.isin(values, codes)]
+    if not len(values):
+        return lines
+    low, high, whole = float(values.min()), float(values.max()), bool((values == np.rint(values)).all())
+    lines += [f"min = {show(low)}", f"max = {show(high)}"] if complete else []
+    lines.append("step = 1" if whole else "step = 0  # continuous")
+    if whole and (low, high) == (0, 1):
+        return [
+            *lines,
+            '# direction = "up"  # yes/no: if improvable, say which way is allowed ("up", "down" or "any")',
+        ]
+    typical = float(f"{2 * values.std():.2g}")
+    lines.append(f"# most_change = {show(float(max(round(typical), 1)) if whole else typical)}")
+    if whole and low >= 0 and high <= 9:
+        levels = [int(value) for value in np.unique(values)]
+        lines.append(f"# categories = {_toml(levels)}  # if these are codes, in place of min, max and step")
+    return lines
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, numbers and lists are TOML too."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)

@@ -1,0 +1,49 @@
+"""Read a whole file into a frame, for those who want to look at it or split it themselves."""
+
+from os import PathLike
+
+import polars as pl
+
+from upstep.spec import Spec
+from upstep.tables.cells import count_numbers, to_numbers
+from upstep.tables.columns import Wanted
+from upstep.tables.part import Part
+from upstep.tables.partitions import open_table
+
+
+def read_table(path: str | PathLike[str], spec: Spec | None = None) -> pl.DataFrame:
+    """Read a file, a folder or a glob as every command does.
+
+    With a spec, return its features and whichever of its other columns the table has. Without, return all
+    columns. A column becomes numbers only if every cell is one, so that nothing is lost.
+    """
+    wanted = (
+        Wanted(everything=True)
+        if spec is None
+        else Wanted.of(spec, (), [spec.id, spec.label, spec.weight, *spec.groups])
+    )
+    parts = list(open_table(path, wanted).map(lambda part: part))
+    return pl.DataFrame(
+        [whole_column(parts, name, wanted.everything or wanted.is_number(name)) for name in parts[0].columns]
+    )
+
+
+def whole_column(parts: list[Part], name: str, may_be_numbers: bool, mostly: bool = False) -> pl.Series:
+    """Join one column of all parts. With `mostly`, a few unreadable cells become null, and the rest numbers."""
+    columns = [part.series(name) for part in parts]
+    if may_be_numbers and any(column.dtype == pl.String for column in columns):
+        numbers, words = map(
+            sum, zip(*(count_numbers(column.cast(pl.String)) for column in columns), strict=True)
+        )
+        parsed = [
+            to_numbers(column, part.notation.decimal, name in part.notation.fractions)
+            if column.dtype == pl.String
+            else (column, pl.Series([False]))
+            for column, part in zip(columns, parts, strict=True)
+        ]
+        if numbers >= words if mostly else not any(unreadable.any() for _, unreadable in parsed):
+            columns = [values for values, _ in parsed]
+    joined = pl.concat(
+        [column.to_frame(name) for column in columns], how="vertical_relaxed", rechunk=False
+    ).to_series()
+    return joined.str.strip_chars() if joined.dtype == pl.String else joined

@@ -1,0 +1,240 @@
+"""Trace accuracy against recourse on held-out folds, and pick a point by what matters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from pydantic import ValidationError
+
+from upstep import progress
+from upstep.display import Grid, Result, percent
+from upstep.errors import DataError, GoalError, UpstepError
+from upstep.policy.evaluation import conclude, play
+from upstep.policy.game import Game
+from upstep.response.interface import ResponseName
+from upstep.spec import Spec
+from upstep.spec.document import Document, explain, read_document
+from upstep.tables.encode import People
+from upstep.tables.labels import ClassWeight, class_factors
+from upstep.tables.partitions import Kept, open_labelled
+from upstep.tables.population import Sample, load_population, scramble, summarise, take
+from upstep.tables.ranking import roc_curve
+from upstep.tables.write import write_table, write_text
+from upstep.training import baselines
+from upstep.training.exploration import explore, follow, unlock
+from upstep.training.fit import binned_spec, one_blas_thread
+from upstep.training.goal import Goal, limits
+from upstep.training.selection import describe_miss, misses, with_cut
+from upstep.training.settings import Settings
+from upstep.training.workbench import Workbench
+
+OURS, REGRESSION = "upstep", "logistic regression"
+BASELINES = {
+    REGRESSION: baselines.train_logistic,
+    "logistic, no manipulable": baselines.train_fair_logistic,
+    "authors' method": baselines.train_as_authors,
+}
+ANCHORS = (0.0, 0.5, 0.75)  # weights are retrained at these λ; the points between differ in threshold
+HIGHEST_WEIGHT, MOST_POINTS, MOST_FOLDS = 0.95, 200, 20
+FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
+_AS_GIVEN = (
+    "approved_as_is", "by_improving", "only_by_gaming", "denied", "approval_rate", "bad_rate", "locked_out", "burden", "recourse_gap",
+)  # fmt: skip
+
+
+class Point(Document):
+    """One rule's mean held-out figures. Accuracy takes the class weights; all rates are as given."""
+
+    rule: str
+    recourse_weight: float | None
+    accuracy: float
+    accuracy_error: float  # the standard error over folds
+    recourse_fraction: float
+    recourse_fraction_error: float
+    approved_as_is: float
+    by_improving: float
+    only_by_gaming: float
+    denied: float
+    approval_rate: float
+    bad_rate: float
+    locked_out: float
+    burden: float
+    recourse_gap: float
+    wrongly_approved: float  # these two take the class weights, and add up to 1 - accuracy
+    wrongly_denied: float
+
+
+class _File(Document):
+    points: tuple[Point, ...]
+    baselines: tuple[Point, ...]
+    reference_accuracy: tuple[float, ...]
+    setting: str
+
+
+@dataclass(frozen=True, repr=False)
+class Frontier(Result):
+    """Held-out figures for a range of λ, beside the baselines."""
+
+    points: tuple[Point, ...]
+    baselines: tuple[Point, ...]
+    reference_accuracy: tuple[float, ...]  # logistic regression's ROC curve, at FALSE_POSITIVE_RATES
+    setting: str
+
+    def pick(self, goal: Goal) -> Point:
+        """Return the point that serves a goal best. Train with its `recourse_weight` to get the rule."""
+        names = [name for name in Point.model_fields if name != "rule"]
+        figures = {name: np.array([getattr(point, name) for point in self.points]) for name in names}
+        figures["objective"] = accuracy = figures["accuracy"]
+        if goal.max_recourse_gap is not None and np.isnan(figures["recourse_gap"]).all():
+            raise GoalError("max_recourse_gap needs `groups` in the spec, and those columns in the table.")
+        # Points are too far apart to hit a rate, so within their range the nearest one meets the target.
+        for name in ("approval_rate", "bad_rate"):
+            if (target := getattr(goal, name)) is not None and figures[name].min() <= target <= figures[
+                name
+            ].max():
+                rates = figures[name] if name == "approval_rate" else figures[name][figures[name] <= target]
+                goal = replace(goal, **{name: float(rates[np.abs(rates - target).argmin()])})
+        missed = misses(goal, figures) if limits(goal) else np.zeros(len(accuracy))
+        merit = accuracy
+        if goal.loss_ratio is not None:
+            merit = -goal.loss_ratio * figures["wrongly_approved"] - figures["wrongly_denied"]
+        if goal.max_accuracy_loss is not None:
+            missed[accuracy < accuracy.max() - goal.max_accuracy_loss] = np.inf
+            merit = figures["recourse_fraction"]
+        if missed.min() > 0:
+            raise GoalError(describe_miss(goal, figures, int(missed.argmin())))
+        return self.points[int(np.where(missed == 0, merit, -np.inf).argmax())]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write JSON that `load` reads back or, for any other suffix, the table."""
+        if Path(path).suffix.lower() == ".json":
+            write_text(path, _File(**vars(self)).model_dump_json(indent=2) + "\n")
+        else:
+            write_table(path, [self.to_polars().fill_nan(None)])
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        try:
+            return cls(**dict(_File.model_validate_json(read_document(Path(path), DataError))))
+        except ValidationError as error:
+            raise DataError(f"{path} is not a frontier that was saved as JSON: {explain(error)}") from None
+
+    def to_polars(self) -> pl.DataFrame:
+        return pl.DataFrame(
+            [dict(point) for point in (*self.points, *self.baselines)], infer_schema_length=None
+        )
+
+    def grids(self) -> list[Grid]:
+        rows = [
+            [
+                f"λ = {point.recourse_weight:.3g}" if point.rule == OURS else point.rule,
+                f"{point.accuracy:.1%} ±{100 * point.accuracy_error:.1f}",
+                f"{point.recourse_fraction:.1%} ±{100 * point.recourse_fraction_error:.1f}",
+                *(percent(getattr(point, name), 0) for name in (*_AS_GIVEN[:4], "locked_out")),
+            ]
+            for point in (*self.points, *self.baselines)
+        ]
+        header = ["Rule", "Accuracy", "Recourse", "As is", "Improve", "Game", "Denied", "Locked"]
+        note = "± is one standard error over the folds. The outcome split and lock-out are of the population as given."
+        return [Grid(self.setting, header, rows, note)]
+
+
+def frontier(
+    spec: Spec,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    points: int = 20,
+    folds: int = 5,
+    response: ResponseName = "feasible",
+    class_weight: ClassWeight = "balanced",
+    client: Any = None,
+) -> Frontier:
+    """Cross-validate rules for `points` values of λ from 0 to 0.95. A large table is sampled first."""
+    if points not in range(2, MOST_POINTS + 1) or folds not in range(2, MOST_FOLDS + 1):
+        raise UpstepError(f"points must be from 2 to {MOST_POINTS}, and folds from 2 to {MOST_FOLDS}.")
+    settings = Settings(response=response, class_weight=class_weight)
+    settings.check()
+    population = load_population(open_labelled(X, y, sample_weight, spec, client), spec, labelled=True)
+    if population.census.rows.min() < 2 * folds:
+        raise DataError(f"{folds} folds need at least {2 * folds} rows of each class.")
+    weights = np.round(np.linspace(0, HIGHEST_WEIGHT, points), 6).tolist()
+    return population.sample.apply(partial(_trace, population.spec, settings, weights, folds))
+
+
+def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sample: Sample) -> Frontier:
+    people = sample.people
+    # Shuffled within each class, then dealt out in turn.
+    order = np.lexsort((scramble(np.arange(len(people))), people.favorable))
+    figures, curves = [], []
+    with one_blas_thread(), progress.task("Tracing the frontier", folds) as advance:
+        for fold in range(folds):
+            held_out = take(people, order[fold::folds])
+            games = list(_rules(spec, settings, weights, take(people, np.delete(order, np.s_[fold::folds]))))
+            figures.append([_judge(game, settings, held_out) for game in games])
+            curves.append(_reference_accuracy(games[len(weights)], settings, held_out))
+            advance(1)
+
+    labels = [(OURS, weight) for weight in weights] + [(name, None) for name in BASELINES]
+    summary = []
+    for (rule, weight), own in zip(labels, zip(*figures, strict=True), strict=True):
+        table = pl.DataFrame(list(own)).fill_nan(None)
+        errors = table.select(
+            pl.col("accuracy", "recourse_fraction").std().name.suffix("_error") / np.sqrt(folds)
+        )
+        means = table.mean().fill_null(np.nan).row(0, named=True)
+        summary.append(Point(rule=rule, recourse_weight=weight, **means, **errors.row(0, named=True)))
+    classes = {None: "as given", "balanced": "balanced"}.get(
+        str(settings.class_weight) if settings.class_weight else None, "weighted"
+    )
+    setting = f"{len(people):,} rows in {folds} held-out folds; {settings.response} people; accuracy with classes {classes}"
+    return Frontier(
+        tuple(summary[: len(weights)]),
+        tuple(summary[len(weights) :]),
+        tuple(np.mean(curves, axis=0).tolist()),
+        setting,
+    )
+
+
+def _rules(spec: Spec, settings: Settings, weights: list[float], people: People) -> Iterator[Game]:
+    """Yield the rule for each λ, then the baselines."""
+    population = summarise(Kept([people]), spec)
+    population = replace(population, spec=binned_spec(population))
+    bench = Workbench(population.spec, population.census, people, settings)
+    found = explore(bench)
+    for anchor in ANCHORS:
+        own = replace(settings, recourse_weight=anchor)
+        found += follow(bench, found, own)
+        found += unlock(bench, found, own)
+    for weight in weights:
+        candidate, cut = bench.pick(found, replace(settings, recourse_weight=weight), exact=False)
+        yield with_cut(candidate.game, cut)
+    for train in BASELINES.values():
+        yield Game(train(population, settings).card, settings.response, bench.response)
+
+
+def _judge(game: Game, settings: Settings, people: People) -> dict[str, float]:
+    tally = play(game, game.spec.budget, people)
+    setting = {"response": settings.response, "budget": game.spec.budget, "recourse_weight": 0}
+    given, weighted = (conclude([tally], game.spec, own, **setting) for own in (None, settings.class_weight))
+    wrongly_approved = np.nan_to_num(weighted.bad_rate) * weighted.approval_rate
+    return {name: getattr(given, name) for name in _AS_GIVEN} | {
+        "accuracy": weighted.accuracy,
+        "recourse_fraction": given.recourse_fraction,
+        "wrongly_approved": wrongly_approved,
+        "wrongly_denied": 1 - weighted.accuracy - wrongly_approved,
+    }
+
+
+def _reference_accuracy(game: Game, settings: Settings, people: People) -> np.ndarray:
+    """Put the ROC curve on the frontier's axes: with nobody moving, recourse is the false-positive rate."""
+    false, true = roc_curve(game.card.score(people.values), people.favorable, people.weights)
+    totals = np.bincount(people.favorable, people.weights, 2)
+    bad, good = class_factors(settings.class_weight, game.spec, totals) * totals
+    return bad * (1 - FALSE_POSITIVE_RATES) + good * np.interp(FALSE_POSITIVE_RATES, false, true)
