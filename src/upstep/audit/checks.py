@@ -14,7 +14,7 @@ from upstep.display import Grid, Result, percent
 from upstep.policy.policy import Policy
 from upstep.response.moves import Referee, affordable, switch_costs
 from upstep.response.scorecard import Slots
-from upstep.spec import Spec
+from upstep.spec import Rule, Spec
 from upstep.tables.columns import Wanted
 from upstep.tables.encode import People
 from upstep.tables.partitions import open_table
@@ -30,7 +30,8 @@ class Check(Result):
     rule_breaks: dict[str, float]  # the share of rows that break each rule as they stand
     out_of_bounds: dict[str, float]
     immovable: tuple[str, ...]  # actionable features that nobody can move within the budget
-    relations: tuple[Relation, ...] | None  # None without a policy
+    relations: tuple[Relation, ...] | None  # those that advice breaks; None without a policy
+    unguarded: tuple[Rule, ...]  # relations that this advice keeps, though the spec does not make it
 
     @property
     def rules_to_add(self) -> str:
@@ -78,6 +79,9 @@ class Check(Result):
             notes.append(NOTHING_ACTIONABLE)
         elif self.relations == ():
             notes.append("Advice breaks no simple relation that holds in every row.")
+        if self.unguarded:
+            notes.append("These also hold in every row. This advice keeps them, but other weights might not:")
+            notes += [f"  {rule}" for rule in self.unguarded]
         grids += [Grid("", [], [], "\n".join(notes))] * bool(notes)
         if self.relations:
             rows = [
@@ -107,13 +111,15 @@ def check_population(population: Population, policy: Policy | None) -> Check:
     parts = population.people.map(partial(_count, referee), "Checking")
     rows, breaks, outside, movers = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
     actionable = spec.names("improvable", "manipulable")
+    found = () if policy is None else find_relations(policy.game, population)
     return Check(
         spec,
         int(rows),
         {str(rule): float(count / rows) for rule, count in zip(spec.rules, breaks, strict=True)},
         {name: float(count / rows) for name, count in zip(actionable, outside, strict=True) if count},
         tuple(name for name, count in zip(actionable, movers, strict=True) if not count),
-        None if policy is None else find_relations(policy.game, population),
+        None if policy is None else tuple(own for own in found if own.improving_share or own.gaming_share),
+        tuple(own.rule for own in found if not (own.improving_share or own.gaming_share)),
     )
 
 

@@ -1,4 +1,4 @@
-"""Find simple relations that hold in every row, but that a policy's advice breaks."""
+"""Find simple relations that hold in every row, but that a policy's advice breaks or a refit's could."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from upstep.policy.game import Game
-from upstep.response.moves import Referee, changed
+from upstep.response.moves import Referee
 from upstep.response.scorecard import Slots
 from upstep.spec import Rule, Spec, show
 from upstep.spec.rules import quote
@@ -17,7 +17,7 @@ from upstep.tables.population import Population, Sample, scramble
 
 ROWS, PLANS = 5000, 1000  # of the sample, to search in and to advise
 SURPRISE = 15  # a relation counts if at least this many rows would break it, were its columns unrelated
-MOST_CANDIDATES, MOST_SHOWN = 200, 12
+MOST_CANDIDATES, MOST_SHOWN = 200, 16
 _COMPARE = {">": np.greater, "<=": np.less_equal}
 
 Test = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -59,7 +59,7 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
     scores = game.card.score(values)
     old, scores = values[scores < 0][:PLANS], scores[scores < 0][:PLANS]
     plans = [game.cheapest(old, scores, using) for using in ("improvable", "all")]
-    moved = np.any([changed(old, moves.values).any(axis=0) for moves in plans], axis=0)
+    moved = np.array([feature.actionable or feature.follows for feature in game.card.slots.features])
     rules = list(islice(_candidates(game.card.slots, values, moved), MOST_CANDIDATES))
     referee, relations = _referee(game.spec, rules), []
     for rule, parsed in zip(rules, referee.rules, strict=True):
@@ -68,7 +68,7 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
             for moves in plans
         ]
         fixed = [name for name in sorted(parsed.features) if not game.spec.features[name].actionable]
-        if any(shares):
+        if any(shares) or not (fixed or any(parsed.features == own.features for own in game.referee.rules)):
             relations.append(Relation(rule, shares[0], shares[1], tuple(fixed)))
     return sorted(relations, key=lambda own: -max(own.improving_share, own.gaming_share))
 
@@ -101,9 +101,10 @@ def _forms(
     A test is the negation of a comparison, so that it passes where a value is missing.
     """
     own, low, high = names[first], lows[first], highs[first]
-    yield lambda a, b, _: ~(a > b), lambda j: Rule(require=f"{own} <= {names[j]}")
-    yield lambda a, b, _: ~(b > a), lambda j: Rule(require=f"{names[j]} <= {own}")
-    if high > low + 1:  # for yes/no features, the forms below say the same
+    wide = (highs > lows + 1)[:, None]  # for a yes/no feature, the `when` forms say the same
+    yield lambda a, b, js: ~(a > b) & wide[first], lambda j: Rule(require=f"{own} <= {names[j]}")
+    yield lambda a, b, js: ~(b > a) & wide[js], lambda j: Rule(require=f"{names[j]} <= {own}")
+    if wide[first]:
         yield (
             lambda a, b, js: ~(a + b > high) & (highs[js] == high)[:, None],
             lambda j: Rule(require=f"{own} + {names[j]} <= {show(float(high))}"),

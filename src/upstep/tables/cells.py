@@ -52,7 +52,15 @@ def to_numbers(column: pl.Series, decimal: str = ".", fraction: bool = False) ->
 
 
 def count_numbers(column: pl.Series) -> tuple[int, int]:
-    """Count a text column's cells that are numbers, with either decimal mark, and those that are words."""
+    """Count a text column's cells that are numbers, with either decimal mark, and those that are words.
+
+    Yes and no count as neither: alone they are numbers, and beside other words they are categories.
+    """
+    column = (
+        column.filter(~_words(column).is_in(list(YES_NO)))
+        if column.str.contains("(?i)[yntf]").any()
+        else column
+    )
     values, unreadable = to_numbers(column)
     words = int(to_numbers(column.filter(unreadable), ",")[1].sum())
     return int(values.is_not_nan().sum()) + int(unreadable.sum()) - words, words

@@ -44,5 +44,5 @@ def optimism(loss: Loss, weights: int, count: float, accuracy: float) -> float:
     Fitting the 0/1 loss gains about (weights / rows)^(2/3) from noise alone, and less where few rows are
     near the boundary. The two factors were set on the benchmark tables.
     """
-    factor = 0.55 if loss.link == "sigmoid" else 0.05 if loss.responsive_share else 0.0
+    factor = 0.55 if loss.link == "sigmoid" else 0.15 if loss.responsive_share else 0.0
     return float(factor * np.sqrt(max(1 - accuracy, 0)) * (weights / count) ** (2 / 3))
