@@ -108,7 +108,7 @@ def _guess_header(rows: Sequence[Row], filled: list[int]) -> int | None:
 def _continues_header(rows: Sequence[Row], below: list[int], header: int, wanted: Wanted) -> bool:
     """Whether the next row holds units or further names: words where the rows under it hold numbers."""
     row, later = rows[below[0]], [rows[index] for index in below[1:]]
-    if all(re.fullmatch(r"[-=: ]{3,}", cell) for cell in _filled(row)):
+    if all(re.fullmatch(r"[-–—=: ]+", cell) for cell in _filled(row)):
         return True
     if any(map(_is_number, row)) or not later or len(_filled(row)) == 1 == len(row):
         return False

@@ -1,0 +1,175 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from plain import feature
+from scipy.stats import binomtest, ks_2samp
+from sklearn.metrics import roc_auc_score
+
+from upstep import (
+    Goal,
+    GoalError,
+    Policy,
+    Spec,
+    StrategicClassifier,
+    audit_policy,
+    baselines,
+    check,
+    compare,
+    frontier,
+    monitor,
+)
+from upstep.studies.loans import synthetic_applicants
+from upstep.training.frontier import Frontier
+
+
+@pytest.fixture(scope="module")
+def audit(usual_policy, loans):
+    return audit_policy(usual_policy, loans)
+
+
+@pytest.fixture(scope="module")
+def traced(loan_spec, loans):
+    return frontier(loan_spec, loans, folds=3)
+
+
+def test_the_split_has_wilson_intervals_and_groups_have_gaps(audit, usual_policy, loans):
+    table = loans.with_columns(approved=usual_policy.decide(loans))
+    north = table.filter(Region="North")["approved"]
+    line = audit.split.filter(value="North", outcome="approved as is").row(0, named=True)
+    assert (line["low"], line["high"]) == pytest.approx(
+        binomtest(north.sum(), len(north)).proportion_ci(method="wilson")
+    )
+    assert audit.split.group_by("value").agg(pl.sum("share"))["share"].to_list() == pytest.approx([1] * 6)
+    rates = table.group_by("Region").agg(pl.mean("approved"))["approved"]
+    assert audit.gaps["approved_as_is_ratio"][0] == pytest.approx(rates.min() / rates.max())
+    json.dumps(audit.to_dict(), allow_nan=False)
+
+
+def test_sensitivity_is_evaluation_at_other_budgets(audit, usual_policy, loans):
+    for line in audit.measures.sensitivity.iter_rows(named=True):
+        moving, still = (
+            usual_policy.evaluate(loans, budget=budget) for budget in (2 / line["cost_factor"], 0)
+        )
+        share = line["responsive_share"]
+        assert line["accuracy"] == pytest.approx(
+            share * moving.accuracy + (1 - share) * still.accuracy, abs=1e-3
+        )
+
+
+def test_discrimination_effort_and_improvement(audit, usual_policy, loan_policy, loans):
+    good, scores, own = (loans["Repaid"] == "yes").to_numpy(), usual_policy.score(loans), audit.measures
+    _, auc, ks, bad_rate = own.ranking.row(0)
+    assert (auc, ks) == pytest.approx(
+        (roc_auc_score(good, scores), ks_2samp(scores[good], scores[~good]).statistic)
+    )
+    assert (bad_rate, own.ranking["bad_rate"][1]) == pytest.approx(
+        (audit.evaluation.static_bad_rate, audit.evaluation.bad_rate)
+    )
+    assert (own.calibration["predicted"] - own.calibration["observed"]).abs().max() < 0.05
+    assert own.manipulation_share == pytest.approx(own.effort.filter(role="manipulable")["share"].sum())
+    assert own.manipulation_share > 2 * audit_policy(loan_policy, loans).measures.manipulation_share
+    assert own.favorable_after > own.favorable_before + 0.05
+    assert "assumes" in repr(audit)
+
+
+def test_comparison_counts_who_swaps(usual_policy, loan_policy, loans):
+    result, old, new = (
+        compare(usual_policy, loan_policy, loans),
+        usual_policy.decide(loans),
+        loan_policy.decide(loans),
+    )
+    line = result.swaps.filter(when="as they stand", swap="swapped out").row(0, named=True)
+    assert (line["rows"], line["bad_rate"]) == pytest.approx(
+        ((old & ~new).sum(), (loans["Repaid"] == "no").filter(old & ~new).mean())
+    )
+    assert result.new.figures() == loan_policy.evaluate(loans).figures()
+
+
+def test_the_monitor_fires_on_responses_and_drift(usual_policy):
+    fresh = synthetic_applicants(2000, seed=5)
+    some_respond = pl.concat([usual_policy.respond(fresh[:500]), fresh[500:]])
+    assert monitor(usual_policy, some_respond).bunching
+    assert monitor(usual_policy, fresh.with_columns(pl.col("Income") * 1.15)).drifted == ["Income"]
+
+
+@pytest.mark.parametrize("rows", [40, 1500])
+def test_the_monitor_keeps_its_false_alarm_rate(loan_spec, rows):
+    alarms = []
+    for seed in range(30):
+        policy = StrategicClassifier(loan_spec).fit(synthetic_applicants(1500, seed)).policy_
+        alarms += [
+            monitor(policy, synthetic_applicants(rows, 1000 * batch + seed), false_alarm_rate=0.1).alarm
+            for batch in range(1, 8)
+        ]
+    assert np.mean(alarms) <= 0.1 + 2 * np.sqrt(0.09 / len(alarms))
+
+
+def test_the_frontier_trades_accuracy_for_recourse(traced, tmp_path):
+    first, last = traced.points[0], traced.points[-1]
+    assert (len(traced.points), first.recourse_weight, last.recourse_weight) == (20, 0, 0.95)
+    assert first.accuracy > last.accuracy + 0.1
+    assert last.recourse_fraction > first.recourse_fraction + 0.4
+    assert 0 < first.accuracy_error < 0.03
+    assert first.accuracy > traced.baselines[0].accuracy + 0.05
+    assert first.approved_as_is + first.by_improving + first.only_by_gaming + first.denied == pytest.approx(1)
+    traced.save(tmp_path / "frontier.json")
+    assert Frontier.load(tmp_path / "frontier.json").to_polars().equals(traced.to_polars())
+
+
+def test_picking_from_the_frontier(traced):
+    floor = max(point.accuracy for point in traced.points) - 0.03
+    allowed = [point.recourse_fraction for point in traced.points if point.accuracy >= floor]
+    assert traced.pick(Goal(max_accuracy_loss=0.03)).recourse_fraction == max(allowed)
+    assert traced.pick(Goal(approval_rate=0.8)).approval_rate == pytest.approx(0.8, abs=0.05)
+    assert traced.pick(Goal(loss_ratio=0.2)).approval_rate > traced.pick(Goal(loss_ratio=2)).approval_rate
+    with pytest.raises(GoalError, match=r"nearest, the bad rate is 0\.1"):
+        traced.pick(Goal(bad_rate=0.01))
+
+
+def test_check_reads_the_spec_back():
+    table = pl.DataFrame({"a": [1, 2, 3, 9], "b": [2, 2, 2, 2], "flag": [0, 1, 0, 1]})
+    features = {
+        "a": feature(max=5),
+        "b": feature(min=0, max=9),
+        "flag": feature(unit_change=0.4, direction="up"),
+    }
+    result = check(Spec(features=features, rules=[{"require": "a <= b"}]), table)
+    assert (result.rule_breaks, result.out_of_bounds, result.immovable) == (
+        {"a <= b": 0.5},
+        {"a": 0.25},
+        ("flag",),
+    )
+    assert "a yes/no flip that costs 2.5; only upward" in repr(result)
+
+
+def test_check_finds_a_relation_that_advice_breaks_and_its_rule_mends_it(tmp_path):
+    random = np.random.default_rng(0)
+    largest = random.integers(0, 100, 1000)
+    table = pl.DataFrame(
+        {"last bill": random.integers(0, largest + 1), "largest": largest, "other": random.normal(size=1000)}
+    )
+    spec = Spec(
+        features={
+            "last bill": feature(),
+            "largest": feature("unactionable"),
+            "other": feature("unactionable"),
+        }
+    )
+    result = check(Policy.from_linear([1, 0, 0], -50, spec, table), table)
+    assert [str(relation.rule) for relation in result.relations] == ["`last bill` <= largest"]
+    (tmp_path / "spec.toml").write_text(spec.to_toml() + result.rules_to_add)
+    assert (
+        check(
+            Policy.from_linear([1, 0, 0], -50, Spec.from_toml(tmp_path / "spec.toml"), table), table
+        ).relations
+        == ()
+    )
+
+
+def test_check_finds_the_relations_on_credit(shared, credit):
+    policy = baselines.logistic_regression(Spec.from_toml(shared / "specs/credit.toml"), credit)
+    found = [str(relation.rule) for relation in check(policy, credit).relations]
+    assert "MostRecentBillAmount <= MaxBillAmountOverLast6Months" in found
+    assert "when TotalOverdueCounts <= 0, HistoryOfOverduePayments <= 0" in found

@@ -1,0 +1,98 @@
+import os
+import re
+import shutil
+import subprocess
+
+import polars as pl
+import pytest
+from bs4 import BeautifulSoup
+from matplotlib.figure import Figure
+
+from upstep import StrategicClassifier, audit_policy, frontier, report
+from upstep.audit import plots
+
+HOSTILE = "<img src=x onerror=\"document.title='ran'\"> $a^$ &"
+
+
+@pytest.fixture(scope="module")
+def page(loans, loan_spec, usual_policy):
+    """A full report, in which a feature, a category and a group all have markup for a name."""
+    table = loans.rename({"Savings": HOSTILE}).with_columns(
+        pl.col("Region", "StatedPurpose").replace(["North", "Car"], [HOSTILE, HOSTILE])
+    )
+    features = {
+        HOSTILE if name == "Savings" else name: feature for name, feature in loan_spec.features.items()
+    }
+    spec = loan_spec.replace(features=features).replace_features({"StatedPurpose": {"categories": "auto"}})
+    policy = StrategicClassifier(spec).fit(table).policy_
+    return report(
+        policy, table, frontier=frontier(spec, table, points=4, folds=2), incumbent=policy, title=HOSTILE
+    )
+
+
+def test_the_page_is_whole_and_keeps_names_as_text(page):
+    soup = BeautifulSoup(page, "html.parser")
+    assert len(soup.select("#summary li")) == 5
+    assert len(soup.select("figure svg")) == 7
+    assert soup.h1.text == HOSTILE
+    assert not soup.select("img, script, link, [src], [onerror]")
+    assert not re.search(r"https?:|url\((?!#)", page)
+    assert len(page.encode()) < 1_000_000
+
+
+def test_no_individual_appears_unless_asked(loan_policy, loans):
+    assert not re.search(r"S\d{6}", page := report(loan_policy, loans))
+    assert page == report(loan_policy, loans)
+    assert len(re.findall(r"S\d{6}", report(loan_policy, loans, individuals=2))) == 2
+    alone = loans.with_columns(loans["Region"].clone().scatter(0, "Lighthouse"))
+    assert "Lighthouse" not in report(loan_policy, alone)
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_a_tiny_table_gets_a_report(loan_policy, loans, rows):
+    assert f"of {rows} applicants" in report(loan_policy, loans[:rows])
+
+
+@pytest.mark.parametrize("name", ["outcomes", "costs", "effort", "groups", "sensitivity", "scores"])
+def test_each_plot_draws_on_the_axes_that_it_is_given(usual_policy, loans, name):
+    ax = Figure().subplots()
+    assert getattr(plots, f"plot_{name}")(audit_policy(usual_policy, loans), ax) is ax
+    assert ax.has_data()
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_the_page_fits_in_chromium(page, tmp_path, width):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    (tmp_path / "report.html").write_text(page, "utf-8")
+    # The report allows no script, so an outer page frames it at this width and measures it.
+    (tmp_path / "frame.html").write_text(
+        f"""<iframe src="report.html" width="{width}" height="900" onload="
+        const page = this.contentDocument, root = page.documentElement;
+        const sizes = [...page.querySelectorAll('svg')].map(svg => svg.getBoundingClientRect().width);
+        document.body.textContent = [root.scrollWidth - root.clientWidth, Math.min(...sizes), page.title == 'ran'];
+        "></iframe>"""
+    )
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]
+    flags += [
+        "--disable-component-update",
+        "--disable-sync",
+        "--allow-file-access-from-files",
+        f"--user-data-dir={tmp_path}/profile",
+    ]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    done = subprocess.run(
+        [chromium, *flags, "--dump-dom", (tmp_path / "frame.html").as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    overflow, narrowest, ran = BeautifulSoup(done.stdout, "html.parser").body.text.strip().split(",")
+    assert (overflow, ran) == ("0", "false")
+    assert float(narrowest) > 300

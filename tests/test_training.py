@@ -1,0 +1,323 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from plain import feature, gaussian_table
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from upstep import (
+    Goal,
+    GoalError,
+    Policy,
+    Spec,
+    StrategicClassifier,
+    UpstepError,
+    UpstepWarning,
+    baselines,
+    read_table,
+)
+from upstep.studies.loans import synthetic_applicants
+from upstep.tables import population
+from upstep.tables.partitions import open_labelled
+from upstep.training.settings import Settings
+from upstep.training.surrogate import Loss, partial_sums, total
+from upstep.training.workbench import Workbench
+
+
+def workbench(spec, X, y, response):
+    loaded = population.load_population(open_labelled(X, y, None, spec), spec, labelled=True)
+    return Workbench(loaded.spec, loaded.census, loaded.sample.parts[0].people, Settings(response=response))
+
+
+def objective(policy, X, y=None, **options):
+    return policy.evaluate(X, y, class_weight="balanced", **options).objective
+
+
+@pytest.mark.parametrize("response", ["ideal", "feasible"])
+@pytest.mark.parametrize("link", ["logistic", "sigmoid"])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {},
+        {"responsive_share": 0.6, "loss_ratio": 3},
+        {"budgets": (1, 3)},
+        {"lock_penalty": 2, "lock_margin": 4, "gaming_penalty": 1},
+        {"direction_penalty": 2},
+    ],
+    ids=lambda extra: "-".join(extra),
+)
+def test_gradients_match_finite_differences(response, link, extra):
+    X, y, spec = gaussian_table()
+    spec = spec.replace_features(
+        {"a": {"direction": "down", "min": -1.5, "max": 1.5}, "c": {"direction": "up"}}
+    )
+    if response == "feasible":
+        spec = spec.replace_features({"b": {"bins": [-1, 0, 1]}})
+    elif "lock_penalty" in extra:
+        extra = {"gaming_penalty": 1}  # ideal people are never locked out
+    bench = workbench(spec, X, y, response)
+    loss = replace(Loss((2.0,), link, recourse_weight=0.3, ridge=0.01), **extra)
+    point = np.random.default_rng(3).normal(size=bench.design.size + 1) / 2
+
+    def value(point):
+        return total(loss, point, partial_sums(loss, point, bench.batch))
+
+    numeric = [
+        (value(point + step)[0] - value(point - step)[0]) / 0.004 for step in 0.002 * np.eye(len(point))
+    ]
+    np.testing.assert_allclose(value(point)[1], numeric, atol=0.01 * np.abs(numeric).max() + 3e-4)
+
+
+def test_the_design_scores_as_its_scorecard_does(loans, loan_spec):
+    bench = workbench(
+        loan_spec.replace_features({"Savings": {"bins": [1000, 5000], "special": [0]}}),
+        loans,
+        None,
+        "feasible",
+    )
+    theta = np.random.default_rng(0).normal(size=bench.design.size)
+    np.testing.assert_allclose(
+        bench.design.scorecard(theta).score(bench.people.values), theta @ bench.batch.matrix, atol=1e-4
+    )
+
+
+def test_smooth_reach_is_near_the_exact_one_for_continuous_features():
+    X, y, spec = gaussian_table()
+    bench = workbench(spec, X, y, "feasible")
+    theta = np.random.default_rng(0).normal(size=6)
+    exact = bench.response.reach(bench.design.scorecard(theta), bench.people.values, "all", 2)
+    np.testing.assert_allclose(bench.batch.reach(theta, "all", 2.0)[0], exact, atol=0.03)
+
+
+@pytest.mark.parametrize("response", ["ideal", "feasible"])
+def test_no_other_threshold_is_better(response):
+    X, y, spec = gaussian_table(400)
+    model = StrategicClassifier(spec, response=response).fit(X, y)
+    policy = model.policy_
+    assert model.objective_ == pytest.approx(objective(policy, X, y))
+    for shift in np.linspace(-2, 2, 101):
+        shifted = Policy.from_linear(policy.coef, policy.intercept + shift, policy.spec, response=response)
+        assert objective(shifted, X, y) <= model.objective_ + 0.001 + 1e-9
+
+
+@pytest.mark.parametrize("response", ["ideal", "feasible"])
+def test_units_and_the_order_of_rows_and_columns_do_not_matter(response):
+    X, y, spec = gaussian_table()
+    model = StrategicClassifier(spec, response=response)
+    first = model.fit(X, y).policy_
+    assert model.fit(X, y).policy_.weights == first.weights
+    other = (X * [1e4, 0.37, 1e-3, 12, 1, 5] + [0, 100, 0, -3, 7, 0]).iloc[::-1, ::-1]
+    second = (
+        model.set_params(spec=spec.replace(features=dict(reversed(spec.features.items()))))
+        .fit(other, y[::-1])
+        .policy_
+    )
+    np.testing.assert_allclose(second.score(other)[::-1], first.score(X), atol=1e-6)
+
+
+def test_with_nobody_moving_it_is_logistic_regression():
+    X, y, _ = gaussian_table(5000)
+    ours, theirs = (
+        model.fit(X, y).coef_[0] for model in (StrategicClassifier(recourse_weight=0), LogisticRegression())
+    )
+    np.testing.assert_allclose(ours, theirs, atol=0.02)
+
+
+def test_it_beats_the_baselines_on_new_rows(loans, loan_spec, loan_policy):
+    fresh = synthetic_applicants(20_000, seed=1)
+    ours = objective(loan_policy, fresh)
+    for train in (baselines.logistic_regression, baselines.authors_method, baselines.without_recourse):
+        assert ours > objective(train(loan_spec, loans), fresh) + 0.005
+    fair = baselines.logistic_without_manipulable(loan_spec, loans)
+    assert fair.weights["CardUtilisation"] == {"per unit": 0}
+    assert ours > objective(fair, fresh) - 0.005
+
+
+@pytest.mark.parametrize("correlation", [0, 0.7, -0.7])
+def test_the_direction_penalty_stops_forbidden_moves(correlation):
+    X, y, spec = gaussian_table()
+    block = {"features": ["a", "b"], "correlation": [[1, correlation], [correlation, 1]]}
+    spec = spec.replace(cost_blocks=[block]).replace_features({"a": {"direction": "down"}})
+    rises = []
+    for penalty in (0, 1, math.inf):
+        policy = StrategicClassifier(spec, response="ideal", direction_penalty=penalty).fit(X, y).policy_
+        rises.append((policy.respond(X).a - X.a).clip(lower=0).mean())
+    assert rises[0] > 0.05
+    assert rises[1] < rises[0] / 2
+    assert rises[2] == 0
+
+
+def test_monotone_overrules_the_data():
+    X, y, spec = gaussian_table()
+    spec = spec.replace_features(
+        {
+            "e": {"monotone": "down"},
+            "a": {"bins": "auto", "monotone": "up"},
+            "f": {"bins": [-1, 0, 1], "monotone": "up"},
+        }
+    )
+    weights = StrategicClassifier(spec).fit(X, y).policy_.weights
+    assert weights["e"]["per unit"] <= 0
+    assert len(weights["a"]) > 3
+    assert all((np.diff(list(weights[name].values())) >= 0).all() for name in "af")
+
+
+def test_constant_empty_and_mostly_zero_columns_just_work():
+    X, y, spec = gaussian_table()
+    X = X.assign(same=0.1, rare=np.eye(1, len(X))[0] * 7, empty=np.nan)
+    spec = spec.replace(
+        features=spec.features | {name: {"role": "improvable"} for name in ("same", "rare", "empty")}
+    )
+    for response in ("ideal", "feasible"):
+        policy = StrategicClassifier(spec, response=response).fit(X, y).policy_
+        assert policy.weights["same"] == {"per unit": 0}
+        assert np.isfinite(policy.coef).all()
+        assert policy.evaluate(X, y).accuracy > 0.65
+
+
+def test_each_code_and_missing_get_their_own_weight():
+    random = np.random.default_rng(0)
+    values = random.choice([-9, -8, np.nan, 1, 2, 3], 6000)
+    chance = np.select([values == -9, values == -8, np.isnan(values)], [0.9, 0.1, 0.3], 0.6)
+    spec = Spec(features={"a": feature("unactionable", special=[-9, -8])})
+    model = StrategicClassifier(spec).fit(values[:, None], random.random(6000) < chance)
+    np.testing.assert_allclose(
+        model.favorable_probability(np.array([[-9], [-8], [np.nan], [2]])), [0.9, 0.1, 0.3, 0.6], atol=0.04
+    )
+
+
+def test_a_weight_column_counts_as_repeated_rows():
+    X, y, spec = gaussian_table(300)
+    repeats = np.arange(300) % 4
+    weighted = StrategicClassifier(spec.replace(weight="w", label="y")).fit(X.assign(w=repeats, y=y))
+    repeated = StrategicClassifier(spec).fit(X.loc[X.index.repeat(repeats)], y.repeat(repeats))
+    np.testing.assert_allclose(weighted.coef_, repeated.coef_, rtol=1e-6)
+
+
+def test_a_large_table_is_finished_on_all_rows(monkeypatch):
+    X, y, spec = gaussian_table(12_000)
+    whole = StrategicClassifier(spec).fit(X, y)
+    monkeypatch.setattr(population, "SAMPLE_ROWS", 2000)
+    sampled = StrategicClassifier(spec).fit(X, y)
+    assert sampled.objective_ == pytest.approx(objective(sampled.policy_, X, y))
+    assert sampled.objective_ > whole.objective_ - 0.005
+    assert whole.threshold_gap_ == 0 < sampled.threshold_gap_ < 0.01
+
+
+@pytest.mark.parametrize(
+    ("goal", "figure", "low", "high"),
+    [
+        (Goal(approval_rate=0.4), "approval_rate", 0.395, 0.405),
+        (Goal(bad_rate=0.1), "bad_rate", 0.095, 0.1),
+        (Goal(max_gaming=0.0), "only_by_gaming", 0, 0),
+        (Goal(max_burden=0.3), "burden", 0.2, 0.3),
+        (Goal(max_recourse_gap=0.01), "recourse_gap", 0, 0.01),
+    ],
+)
+def test_goals_hold_on_the_training_rows(loans, loan_spec, goal, figure, low, high):
+    policy = StrategicClassifier(loan_spec, goal=goal).fit(loans).policy_
+    assert low <= getattr(policy.evaluate(loans), figure) <= high
+    assert objective(policy, loans) > 0.8
+
+
+def test_recourse_is_bought_with_no_more_accuracy_than_allowed(loans, loan_spec):
+    best = StrategicClassifier(loan_spec, 0).fit(loans).evaluate(loans)
+    chosen = StrategicClassifier(loan_spec, goal=Goal(max_accuracy_loss=0.02)).fit(loans).evaluate(loans)
+    assert best.accuracy - 0.025 <= chosen.accuracy <= best.accuracy - 0.01
+    assert chosen.recourse_fraction > best.recourse_fraction + 0.05
+
+
+def test_a_loss_ratio_makes_the_rule_stricter(loans, loan_spec, loan_policy):
+    strict = StrategicClassifier(loan_spec, goal=Goal(loss_ratio=4)).fit(loans).policy_
+    assert strict.evaluate(loans).bad_rate < loan_policy.evaluate(loans).bad_rate - 0.05
+
+
+def test_lock_out_can_be_limited_or_is_said_to_be_beyond_reach():
+    X, y, spec = gaussian_table()
+    narrow = spec.replace_features({name: {"max_change": 0.7} for name in "ab"})
+    assert StrategicClassifier(narrow).fit(X, y).policy_.evaluate(X, y).locked_out > 0.5
+    assert (
+        StrategicClassifier(narrow, max_locked_out=0.45).fit(X, y).policy_.evaluate(X, y).locked_out <= 0.45
+    )
+    fixed = spec.replace_features({name: {"role": "unactionable"} for name in "ab"})
+    with pytest.raises(GoalError, match=r"max_locked_out = 0\.1.*locked out is 1\.000"):
+        StrategicClassifier(fixed, max_locked_out=0.1).fit(X, y)
+
+
+def test_robust_fits_do_better_where_they_were_asked_to(loans, loan_spec, loan_policy):
+    robust = StrategicClassifier(loan_spec, budget_range=(1, 4)).fit(loans)
+    worst = [
+        min(objective(policy, loans, budget=b) for b in (1, 2, 4)) for policy in (loan_policy, robust.policy_)
+    ]
+    assert robust.objective_ == pytest.approx(worst[1], abs=1e-3)
+    assert worst[1] > worst[0] + 0.01
+    partial = StrategicClassifier(loan_spec, responsive_share=0.2).fit(loans)
+    mixed = [
+        0.2 * objective(policy, loans) + 0.8 * objective(policy, loans, budget=0)
+        for policy in (loan_policy, partial.policy_)
+    ]
+    assert partial.objective_ == pytest.approx(mixed[1], abs=1e-3)
+    assert mixed[1] > mixed[0] + 0.01
+
+
+def test_a_rule_that_approves_everyone_says_why():
+    X, _, spec = gaussian_table()
+    with pytest.warns(UpstepWarning, match="approves nearly everyone.*90% of the weight favorable"):
+        StrategicClassifier(spec, class_weight=None).fit(X, np.arange(len(X)) % 10 > 0)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "cause"),
+    [
+        (lambda y: 0 * y, {}, "only one class"),
+        (lambda y: np.arange(len(y)) % 3, {}, "3 classes"),
+        (lambda y: np.where(np.arange(len(y)) == 5, np.nan, y), {}, "row 5, column 'label'"),
+        (lambda y: y[1:], {}, "99 labels"),
+        (lambda y: y, {"recourse_weight": 1}, "below 1"),
+        (lambda y: y, {"recourse_weight": -0.1}, "at least 0"),
+        (lambda y: y, {"response": "real"}, "response must be"),
+        (lambda y: y, {"class_weight": "even"}, "class_weight must be"),
+        (lambda y: y, {"budget_range": (4, 1)}, "budget_range"),
+    ],
+)
+def test_bad_input_names_its_cause(labels, options, cause):
+    X, y, spec = gaussian_table(100)
+    with pytest.raises(UpstepError, match=cause):
+        StrategicClassifier(spec, **options).fit(X, labels(y))
+
+
+@pytest.mark.parametrize(
+    ("name", "response", "least"), [("credit", "feasible", 0.845), ("spambase", "ideal", 1.02)]
+)
+def test_benchmark_objectives(shared, name, response, least):
+    spec, table = Spec.from_toml(shared / f"specs/{name}.toml"), pd.read_csv(shared / f"data/{name}.csv")
+    fold = np.arange(len(table)) % 5
+    figures = [
+        StrategicClassifier(spec, response=response).fit(table[fold != k]).evaluate(table[fold == k])
+        for k in range(5)
+    ]
+    assert np.mean([own.objective for own in figures]) >= least
+    assert np.mean([own.locked_out for own in figures]) <= 0.02
+
+
+def test_bins_lift_the_auc_on_hmeq(shared):
+    table = read_table(shared / "data/hmeq.csv")
+    features = {
+        name: {"role": "unactionable", "bins": None if table[name].dtype == pl.String else "auto"}
+        for name in table.columns[1:]
+    }
+    model, fold = (
+        StrategicClassifier(Spec(label="BAD", favorable=0, features=features)),
+        np.arange(len(table)) % 5,
+    )
+    parts = [(table.filter(fold != k), table.filter(fold == k)) for k in range(5)]
+    assert (
+        np.mean(
+            [roc_auc_score(test["BAD"], model.fit(train).decision_function(test)) for train, test in parts]
+        )
+        >= 0.89
+    )
