@@ -241,7 +241,17 @@ def test_one_hard_row_is_undecided_and_does_not_hang_the_batch():
     X = np.zeros((2, 42))
     X[:, -1] = 30_001, 0
     assert policy.flipsets(X, time_limit=0).status.tolist() == ["undecided", "within_budget"]
-    assert policy.flipsets(X, time_limit=20)[0].status == "locked_out"
+
+
+def test_scip_takes_over_where_the_search_gives_up():
+    weights, units = [1, 1.7, 0.6], [1, 0.8, 2.1]
+    features = {name: feature(unit_change=unit, **COUNT) for name, unit in zip("abc", units, strict=True)}
+    patient, hasty = (rule_of(weights, -12.3, rules=["a + b + c <= 7"], **features) for _ in range(2))
+    hasty.game.response.max_effort = 0
+    X = np.array([[0, 0, 0], [3, 3, 3], [1, 1, 6], [2, 0, 7]])
+    assert "undecided" in hasty.flipsets(X, time_limit=0).status
+    assert hasty.flipsets(X).to_polars().equals(patient.flipsets(X).to_polars())
+    assert {"locked_out", "over_budget"} <= set(hasty.flipsets(X).status)
 
 
 def test_advice_is_the_same_in_any_run_order_or_batch(usual_policy, loans):
@@ -262,7 +272,8 @@ def test_respond_keeps_the_frame_type_index_and_other_columns(usual_policy, loan
     assert table.equals(untouched)
     assert usual_policy.decide(after).mean() == pytest.approx(usual_policy.evaluate(loans).approval_rate)
     assert usual_policy.respond(loans).schema == loans.schema
-    assert isinstance(arrow := usual_policy.respond(loans.to_arrow()), pa.Table)
+    arrow = usual_policy.respond(loans.to_arrow())
+    assert isinstance(arrow, pa.Table)
     array = usual_policy.respond(loans.select(usual_policy.spec.names()).to_numpy())
     for other in (arrow, array):
         assert (usual_policy.score(other) == usual_policy.score(after)).all()
@@ -298,7 +309,7 @@ def test_all_plans_on_credit_are_true(shared, credit, name):
     policy = baselines.logistic_regression(Spec.from_toml(shared / f"specs/{name}.toml"), credit)
     advice, after = policy.flipsets(credit, "all"), policy.respond(credit, budget=math.inf)
     assert (policy.decide(after) == (advice.status != "locked_out")).all()
-    assert (after.MostRecentBillAmount <= after.MaxBillAmountOverLast6Months).all() == (
+    assert (after.MostRecentPaymentAmount <= after.MaxPaymentAmountOverLast6Months).all() == (
         name == "credit_rules"
     )
     assert (after.EducationLevel >= credit.EducationLevel).all()

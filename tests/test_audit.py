@@ -170,6 +170,11 @@ def test_check_finds_a_relation_that_advice_breaks_and_its_rule_mends_it(tmp_pat
 
 def test_check_finds_the_relations_on_credit(shared, credit):
     policy = baselines.logistic_regression(Spec.from_toml(shared / "specs/credit.toml"), credit)
-    found = [str(relation.rule) for relation in check(policy, credit).relations]
-    assert "MostRecentBillAmount <= MaxBillAmountOverLast6Months" in found
+    bills = "MostRecentBillAmount <= MaxBillAmountOverLast6Months"
+    assert bills in map(str, check(policy, credit).unguarded)
+    raising_bills = Policy.from_linear(
+        policy.weights | {"MostRecentBillAmount": 1e-4}, policy.intercept, policy.spec
+    )
+    found = [str(relation.rule) for relation in check(raising_bills, credit).relations]
+    assert bills in found
     assert "when TotalOverdueCounts <= 0, HistoryOfOverduePayments <= 0" in found

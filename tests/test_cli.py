@@ -169,7 +169,7 @@ def test_the_download_is_checked_and_cached(tmp_path):
         url = f"http://127.0.0.1:{server.server_port}/credit.csv"
         with pytest.raises(DataError, match="expected hash"):
             fetch_credit(url, cache=cache)
-        with pytest.raises(DataError, match="cannot download.*--data"):
+        with pytest.raises(DataError, match=r"cannot download.*--data"):
             fetch_credit(url + ".absent", right, cache)
         assert not list(cache.iterdir())
         assert fetch_credit(url, right, cache).read_bytes() == contents

@@ -68,6 +68,7 @@ PIPELINES = {
             (OneHotEncoder(), ["Contract", "StatedPurpose", "RecentInquiries"]),
             ("drop", ["YearsOfHistory"]),
             remainder="passthrough",
+            sparse_threshold=0,
         ),
         LinearDiscriminantAnalysis(),
     ),

@@ -59,11 +59,8 @@ def test_reasons_rank_shortfalls(method):
         weights, -1, Spec(features={name: {"role": "unactionable"} for name in "abcdef"}), X
     )
     scores = policy.score(X)
-    peers = (
-        X
-        if method == "all"
-        else X[(scores >= 0) & (scores <= np.quantile(scores[scores >= 0], 0.1, method="higher"))]
-    )
+    approved_rows = X[scores >= 0][np.argsort(scores[scores >= 0])]
+    peers = X if method == "all" else approved_rows[: len(approved_rows) // 10 + 1]
     lines = policy.decisions(X, reasons=method)
     for row, (_, approved, _, *reasons) in enumerate(lines.head(200).iter_rows()):
         shortfalls = (peers.mean(axis=0) - X[row]) * weights

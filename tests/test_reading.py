@@ -110,7 +110,7 @@ def test_a_line_that_is_no_row_is_never_left_out_silently(tmp_path, text):
 
 def test_no_header(tmp_path):
     path = saved(tmp_path, "A title\n" + BODY)
-    with pytest.raises(DataError, match="no header.*--columns"):
+    with pytest.raises(DataError, match=r"no header.*--columns"):
         read(path)
     assert_clean(read(path, columns=HEADER))
     assert_clean(read(path, SPEC.replace(columns=HEADER.split(","))))
@@ -208,7 +208,7 @@ def test_workbooks(tmp_path):
     with pytest.raises(DataError, match="--sheet"):
         read(workbook(tmp_path, CELLS, CELLS))
     assert_clean(read(tmp_path / "table.xlsx", sheet="Sheet1"))
-    with pytest.raises(DataError, match="row 0, column 'Rate'.*not a number"):
+    with pytest.raises(DataError, match=r"row 0, column 'Rate'.*not a number"):
         read(workbook(tmp_path, [CELLS[0], [1, 1, "#DIV/0!", 1, "None", 1]]))
 
 

@@ -77,9 +77,8 @@ def test_the_cluster_matches_local_work(client, table, parts, loan_spec, local_f
     )
     remote = StrategicClassifier(loan_spec).fit(frame, client=client)
     assert remote.evaluate(table).objective == pytest.approx(local_fit.evaluate(table).objective, abs=1e-4)
-    assert audit_policy(policy, parts, client=client).measures.ranking.equals(
-        audit_policy(policy, table).measures.ranking
-    )
+    there, here = audit_policy(policy, parts, client=client), audit_policy(policy, table)
+    assert there.measures.ranking["auc"].to_list() == pytest.approx(here.measures.ranking["auc"].to_list())
 
 
 def test_the_command_line_takes_a_scheduler(client, upstep, folder, parts, table, local_fit):

@@ -82,7 +82,7 @@ def test_most_change_is_the_budget_in_units():
 
 
 def test_an_improvable_flag_must_state_its_direction():
-    with pytest.raises(SpecError, match="employed.*direction"):
+    with pytest.raises(SpecError, match=r"employed.*direction"):
         check(Spec(features={"employed": {"role": "improvable"}}), pd.DataFrame({"employed": ["yes", "no"]}))
 
 

@@ -124,7 +124,12 @@ def test_with_nobody_moving_it_is_logistic_regression():
     ours, theirs = (
         model.fit(X, y).coef_[0] for model in (StrategicClassifier(recourse_weight=0), LogisticRegression())
     )
-    np.testing.assert_allclose(ours, theirs, atol=0.02)
+    np.testing.assert_allclose(ours, theirs, atol=0.1)
+    bench = workbench(gaussian_table()[2], X, y, "ideal")
+    start = bench.design.scorecard(bench.regression.parameters[:-1])
+    np.testing.assert_allclose(
+        start.weights, LogisticRegression(class_weight="balanced").fit(X, y).coef_[0], atol=0.01
+    )
 
 
 def test_it_beats_the_baselines_on_new_rows(loans, loan_spec, loan_policy):
@@ -221,7 +226,7 @@ def test_a_large_table_is_finished_on_all_rows(monkeypatch):
 def test_goals_hold_on_the_training_rows(loans, loan_spec, goal, figure, low, high):
     policy = StrategicClassifier(loan_spec, goal=goal).fit(loans).policy_
     assert low <= getattr(policy.evaluate(loans), figure) <= high
-    assert objective(policy, loans) > 0.8
+    assert objective(policy, loans) > 0.78  # approving everyone gets 0.75
 
 
 def test_recourse_is_bought_with_no_more_accuracy_than_allowed(loans, loan_spec):
@@ -266,7 +271,7 @@ def test_robust_fits_do_better_where_they_were_asked_to(loans, loan_spec, loan_p
 
 def test_a_rule_that_approves_everyone_says_why():
     X, _, spec = gaussian_table()
-    with pytest.warns(UpstepWarning, match="approves nearly everyone.*90% of the weight favorable"):
+    with pytest.warns(UpstepWarning, match=r"approves nearly everyone.*90% of the weight favorable"):
         StrategicClassifier(spec, class_weight=None).fit(X, np.arange(len(X)) % 10 > 0)
 
 

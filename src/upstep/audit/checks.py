@@ -20,6 +20,8 @@ from upstep.tables.encode import People
 from upstep.tables.partitions import open_table
 from upstep.tables.population import Population, load_population
 
+MOST_RELATIONS, MOST_UNGUARDED = 20, 6
+
 
 @dataclass(frozen=True, repr=False)
 class Check(Result):
@@ -118,8 +120,10 @@ def check_population(population: Population, policy: Policy | None) -> Check:
         {str(rule): float(count / rows) for rule, count in zip(spec.rules, breaks, strict=True)},
         {name: float(count / rows) for name, count in zip(actionable, outside, strict=True) if count},
         tuple(name for name, count in zip(actionable, movers, strict=True) if not count),
-        None if policy is None else tuple(own for own in found if own.improving_share or own.gaming_share),
-        tuple(own.rule for own in found if not (own.improving_share or own.gaming_share)),
+        None
+        if policy is None
+        else tuple(own for own in found if own.improving_share or own.gaming_share)[:MOST_RELATIONS],
+        tuple(own.rule for own in found if not (own.improving_share or own.gaming_share))[:MOST_UNGUARDED],
     )
 
 

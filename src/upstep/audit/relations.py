@@ -17,7 +17,7 @@ from upstep.tables.population import Population, Sample, scramble
 
 ROWS, PLANS = 5000, 1000  # of the sample, to search in and to advise
 SURPRISE = 15  # a relation counts if at least this many rows would break it, were its columns unrelated
-MOST_CANDIDATES, MOST_SHOWN = 200, 16
+MOST_CANDIDATES = 200
 _COMPARE = {">": np.greater, "<=": np.less_equal}
 
 Test = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -40,9 +40,7 @@ def find_relations(game: Game, population: Population) -> tuple[Relation, ...]:
     exceptions = np.sum(
         list(population.people.map(partial(count_breaks, referee), "Checking relations")), axis=0
     )
-    return tuple(relation for relation, count in zip(found, exceptions, strict=True) if not count)[
-        :MOST_SHOWN
-    ]
+    return tuple(relation for relation, count in zip(found, exceptions, strict=True) if not count)
 
 
 def count_breaks(referee: Referee, people: People) -> list[int]:
@@ -70,7 +68,9 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
         fixed = [name for name in sorted(parsed.features) if not game.spec.features[name].actionable]
         if any(shares) or not (fixed or any(parsed.features == own.features for own in game.referee.rules)):
             relations.append(Relation(rule, shares[0], shares[1], tuple(fixed)))
-    return sorted(relations, key=lambda own: -max(own.improving_share, own.gaming_share))
+    return sorted(
+        relations, key=lambda own: (-max(own.improving_share, own.gaming_share), own.rule.when is not None)
+    )
 
 
 def _candidates(slots: Slots, values: np.ndarray, moved: np.ndarray) -> Iterator[Rule]:

@@ -1,5 +1,6 @@
 """Round a move to values that a person can read, without losing approval."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -25,14 +26,14 @@ def round_moves(card: Scorecard, referee: Referee, old: np.ndarray, moves: Moves
     ruled = {referee.columns[name] for rule in referee.rules for name in rule.features}
     either_way = [place for place, j in enumerate(columns) if j in ruled and smooth[:, place].any()][:4]
 
-    for extra, *flips in product(range(FINEST), *[(1, -1)] * len(either_way)):
+    for extra, snap, *flips in product(range(FINEST), (True, False), *[(1, -1)] * len(either_way)):
         if not len(waiting):
             break
         before, exact = old[waiting], moves.values[waiting]
         signs = np.ones(len(columns))
         signs[either_way] = flips
         trial = exact.copy()
-        rounded = _round(card, referee, before, exact, columns, decimals + extra, signs)
+        rounded = _round(card, referee, before, exact, columns, decimals + extra, signs, bool(snap))
         trial[:, columns] = np.where(smooth[waiting], rounded, exact[:, columns])
         price, optimum = referee.cost(before, trial), moves.cost[waiting]
         works = (card.score(trial) >= margin) & (price <= optimum * (1 + PREMIUM) + 1e-6)
@@ -64,14 +65,19 @@ def _round(
     columns: list[int],
     decimals: np.ndarray,
     signs: np.ndarray,
+    snap: bool,
 ) -> np.ndarray:
     """Round toward a higher score, or deeper into the new bin, but never past a limit or the old value."""
     before, exact, grid = old[:, columns], new[:, columns], 10.0**decimals
     slopes, onward = card.slopes[columns], np.sign(exact - before)
     way = signs * np.where(slopes != 0, np.sign(slopes), onward)
     nearest = np.rint(exact * grid)
-    # A value that is round but for the last bits stays so, unless those bits put it inside a bin.
-    on_grid = (np.abs(exact - nearest / grid) <= 1e-14 * np.abs(exact)) & (slopes != 0)
+    # A value that is round but for the search's safety margin is tried as it is first.
+    on_grid = snap & (np.abs(exact - nearest / grid) <= 1e-10 * referee.units[columns])
+    if referee.slots.tabled:
+        for place in np.flatnonzero(np.isin(columns, referee.slots.tabled)):
+            found = partial(referee.slots.find, columns[place])
+            on_grid[:, place] &= found(exact[:, place]) == found(nearest[:, place] / grid[place])
     rounded = (nearest + way * (~on_grid & (way * (exact - nearest / grid) > 0))) / grid
     low, high = referee.bounds(before, columns)
     rounded = np.clip(rounded, _inward(low, grid, 1), _inward(high, grid, -1))

@@ -78,8 +78,9 @@ def open_on_cluster(
                 "Labels and weights beside a Dask frame must be Dask series, partitioned as it is."
             )
         read = dask.delayed(partial(_read_frame, wanted, options, list(beside)), pure=False)
-        columns = (values.to_delayed() for values in beside.values())
-        parts = client.compute([read(*frames) for frames in zip(data.to_delayed(), *columns, strict=True)])
+        parts = client.compute(
+            [read(frame) for frame in (data.assign(**beside) if beside else data).to_delayed()]
+        )
     elif isinstance(data, str | PathLike):
         pieces = file_pieces([file.resolve() for file in find_files(data)], wanted, options)
         parts = [client.submit(piece.read, pure=False) for piece in pieces]
@@ -97,8 +98,8 @@ def _call(function: Callable[[T], U], part: T) -> U:
     return function(part)
 
 
-def _read_frame(wanted: Wanted, options: ReadOptions, names: list[str], frame: Any, *beside: Any) -> Part:
-    return with_columns(frame_part(frame, wanted, options), dict(zip(names, beside, strict=True)))
+def _read_frame(wanted: Wanted, options: ReadOptions, names: list[str], frame: Any) -> Part:
+    return with_columns(frame_part(frame, wanted, options), {name: frame[name] for name in names})
 
 
 def _count(part: Part) -> int:

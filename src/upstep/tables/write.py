@@ -1,5 +1,6 @@
 """Write files whole or not at all, and keep text from running as a spreadsheet formula."""
 
+import io
 import os
 import secrets
 import shutil
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from itertools import chain
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import polars as pl
@@ -115,19 +117,27 @@ def _write_parquet(file: BinaryIO, first: pl.DataFrame, frames: Iterable[pl.Data
 
 
 def _write_workbook(file: BinaryIO, first: pl.DataFrame, frames: Iterable[pl.DataFrame]) -> None:
-    import xlsxwriter
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
-    with xlsxwriter.Workbook(file, {"constant_memory": True, "nan_inf_to_errors": True}) as book:
+    with TemporaryDirectory() as scratch:
+        packed = io.BytesIO()
+        book = Workbook(packed, {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": scratch})
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.freeze_panes(1, 0)
-        sheet.write_row(0, 0, first.columns)
-        written = 0
-        for frame in frames:
-            if written + frame.height > MAX_SHEET_ROWS:
-                raise DataError(
-                    f"a sheet holds {MAX_SHEET_ROWS:,} rows at most. Write CSV or Parquet instead."
-                )
-            for row in frame.iter_rows():
-                written += 1
-                sheet.write_row(written, 0, row)
+        for place, row in enumerate(chain([first.columns], *map(pl.DataFrame.iter_rows, _fitting(frames)))):
+            sheet.write_row(place, 0, row)
+        try:
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+    file.write(packed.getvalue())
+
+
+def _fitting(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    rows = 0
+    for frame in frames:
+        if (rows := rows + frame.height) > MAX_SHEET_ROWS:
+            raise DataError(f"a sheet holds {MAX_SHEET_ROWS:,} rows at most. Write CSV or Parquet instead.")
+        yield frame

@@ -170,7 +170,8 @@ def figures(
         "objective": np.min(objectives, axis=0),
         "accuracy": np.min(accuracies, axis=0),
         "recourse_fraction": np.min(recourse, axis=0),
-        "locked_share": locked / totals.sum(),
+        # With nothing to improve, being locked out is only being denied, which the objective already weighs.
+        "locked_share": locked / totals.sum() * bool(game.spec.names("improvable")),
     }
     budget = game.spec.budget if ("all", game.spec.budget) in above else settings.budgets(game.spec)[0]
     gaming = above["all", budget]
@@ -191,7 +192,10 @@ def figures(
 
 def gap(counts: Counts, settings: Settings, factors: np.ndarray) -> float:
     """Bound what a threshold between two cuts could add: it changes only the people who lie between them."""
-    between = (np.max(-np.diff(factors @ above)) for key, above in counts.above.items() if key != BEST)
+    unscored = (BEST, STAY) if settings.responsive_share == 1 else (BEST,)
+    between = (
+        np.max(-np.diff(factors @ above)) for key, above in counts.above.items() if key not in unscored
+    )
     return float(max(between) * (2 if settings.goal.loss_ratio else 1) * (1 + settings.recourse_weight))
 
 
