@@ -173,7 +173,7 @@ def test_check_finds_the_relations_on_credit(shared, credit):
     bills = "MostRecentBillAmount <= MaxBillAmountOverLast6Months"
     assert bills in map(str, check(policy, credit).unguarded)
     raising_bills = Policy.from_linear(
-        policy.weights | {"MostRecentBillAmount": 1e-4}, policy.intercept, policy.spec
+        policy.weights | {"MostRecentBillAmount": 5e-4}, policy.intercept, policy.spec
     )
     found = [str(relation.rule) for relation in check(raising_bills, credit).relations]
     assert bills in found

@@ -39,12 +39,14 @@ class FeasibleResponse:
             self._models[using] = Model(self.referee, using)
         return self._models[using]
 
-    def reach(self, card: Scorecard, values: np.ndarray, using: str, budget: float) -> np.ndarray:
-        """Return the most score that each person can gain within the budget."""
+    def reach(
+        self, card: Scorecard, values: np.ndarray, using: str, budget: float, gap: float = 0.0
+    ) -> np.ndarray:
+        """Return the most score that each person can gain within the budget, or up to a share `gap` less."""
 
         def solve(rows: slice) -> np.ndarray:
             block = np.array(values[rows], order="C")
-            return self._search(card, block, _NO_NEEDS, using, Request(budget), REACH_EFFORT)[0]
+            return self._search(card, block, _NO_NEEDS, using, Request(budget, gap=gap), REACH_EFFORT)[0]
 
         return np.concatenate(parallel_map(solve, self._blocks(len(values), using)))
 
@@ -148,6 +150,7 @@ class FeasibleResponse:
         budget, max_changes, frozen, earlier = _arguments(request, model)
         results, proved = np.empty(len(values)), np.empty(len(values), bool)
         problem, work, headroom = model.problem, self._workspace(using), model.headroom(values)
+        work.goal["least_gap"] = request.gap
         search.search(
             problem,
             work,

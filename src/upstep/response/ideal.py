@@ -44,9 +44,11 @@ class IdealResponse:
         self._closed_form = has_closed_form(slots)
         self._matrices = {using: cost_matrix(self.referee, using) for using in ROLES}
 
-    def reach(self, card: Scorecard, values: np.ndarray, using: str, budget: float) -> np.ndarray:
+    def reach(
+        self, card: Scorecard, values: np.ndarray, using: str, budget: float, gap: float = 0.0
+    ) -> np.ndarray:
         if not self._closed_form:
-            return self._search.reach(card, values, using, budget)
+            return self._search.reach(card, values, using, budget, gap)
         rate = self._steepest(card, using)[1]
         return np.full(len(values), budget * rate if rate else 0.0)
 

@@ -17,8 +17,10 @@ class Response(Protocol):
 
     referee: Referee  # holds the limits that these people obey
 
-    def reach(self, card: Scorecard, values: np.ndarray, using: str, budget: float) -> np.ndarray:
-        """Return the most score that each person can gain within the budget."""
+    def reach(
+        self, card: Scorecard, values: np.ndarray, using: str, budget: float, gap: float = 0.0
+    ) -> np.ndarray:
+        """Return the most score that each person can gain within the budget, or up to a share `gap` less."""
 
     def cheapest(
         self, card: Scorecard, values: np.ndarray, scores: np.ndarray, using: str, request: Request

@@ -35,6 +35,7 @@ class Request:
     max_changes: int | None = None
     frozen: np.ndarray | None = None  # (people, features): what each person cannot change
     earlier: np.ndarray | None = None  # (people, plans, features): sets that a plan may not contain
+    gap: float = 0.0  # a result within this share of the best will do
     time_limit: float = 10.0  # seconds for one person, in the general solver
 
     @property

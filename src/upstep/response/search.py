@@ -58,7 +58,7 @@ def search(
     for person in range(len(values)):
         most, fine = lay_out(problem, work, weights, values[person], frozen[person % len(frozen)], budget)
         goal.need, goal.aim = (needs[person, 0], needs[person, 1]) if goal.cheapest else (0.0, 0.0)
-        goal.gap = FINE_GAP if fine else EXACT_GAP
+        goal.gap = max(FINE_GAP if fine else EXACT_GAP, goal.least_gap)
         goal.budget = min(budget, 1e300)
         if goal.quantum > 0 and budget < np.inf:
             goal.budget = min(budget, (np.floor(budget / goal.quantum) + 1e-6) * goal.quantum)

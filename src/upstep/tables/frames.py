@@ -53,7 +53,8 @@ def slice_part(part: Part, start: int, size: int) -> Part:
 
 
 def column_names(data: Any) -> list[Any]:
-    return list(data.column_names if hasattr(data, "column_names") else data.columns)
+    names = data.columns if hasattr(data, "iloc") else getattr(data, "column_names", None) or data.columns
+    return names.tolist() if hasattr(names, "tolist") else list(names)
 
 
 def to_column(values: Any) -> pl.Series | np.ndarray:

@@ -20,16 +20,16 @@ Key = tuple[str, float]  # who moves, within what budget
 Margins = dict[Key, np.ndarray]
 
 
-def exact_margins(game: Game, settings: Settings, values: np.ndarray) -> Margins:
+def exact_margins(game: Game, settings: Settings, values: np.ndarray, gap: float = 0.0) -> Margins:
     """Return the best score that each person can reach, for each way of moving that the figures need."""
     card, spec = game.card, game.spec
     scores = card.score(values)
     gamed = _rewards_gaming(game)
-    margins = {STAY: scores, BEST: scores + game.response.reach(card, values, *BEST)}
+    margins = {STAY: scores, BEST: scores + game.response.reach(card, values, *BEST, gap)}
     for budget in {*settings.budgets(spec), *([spec.budget] if limits(settings.goal) else [])}:
-        improving = scores + game.response.reach(card, values, "improvable", budget)
+        improving = scores + game.response.reach(card, values, "improvable", budget, gap)
         gaming = (
-            np.maximum(improving, scores + game.response.reach(card, values, "all", budget))
+            np.maximum(improving, scores + game.response.reach(card, values, "all", budget, gap))
             if gamed
             else improving
         )

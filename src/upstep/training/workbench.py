@@ -21,12 +21,14 @@ from upstep.training import scan
 from upstep.training.design import Design
 from upstep.training.goal import limits
 from upstep.training.optimiser import Region, minimise
+from upstep.training.reaches import NormReach
 from upstep.training.regularisation import evidence_ridge, observations, optimism
 from upstep.training.selection import choose, select
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Batch, Loss, partial_sums, total
 
 STEPS, TOLERANCE = 60, 1e-5
+RANKING_GAP = 0.01  # to rank candidates, reach to within this share is enough and takes far fewer nodes
 THREADED_CELLS = 100_000  # on less, threads only wait for each other
 
 
@@ -106,9 +108,10 @@ class Workbench:
 
     def assess(self, job: Job) -> Candidate:
         game = Game(self.design.scorecard(job.parameters[:-1]), self.settings.response, self.response)
-        return self._scan(
-            job, game, scan.exact_margins(game, self.settings, self.people.values), self._always_exact
+        margins = scan.exact_margins(
+            game, self.settings, self.people.values, 0 if self._always_exact else RANKING_GAP
         )
+        return self._scan(job, game, margins, self._always_exact)
 
     def figures(self, candidate: Candidate, settings: Settings) -> dict[str, np.ndarray]:
         """Return a candidate's figures under settings that may have another λ."""
@@ -135,7 +138,10 @@ class Workbench:
         place, cut = select(settings.goal, games, cuts, scans, Kept([self.people]))
         if self._always_exact or not exact:
             return candidates[place], cut
-        best = self._scan(candidates[place].job, games[place], candidates[place].margins, exact=True)
+        margins = candidates[place].margins
+        if not isinstance(self.batch.reach, NormReach):
+            margins = scan.exact_margins(games[place], self.settings, self.people.values)
+        best = self._scan(candidates[place].job, games[place], margins, exact=True)
         leader = max(scans, key=lambda own: own["objective"].max() - own["optimism"][0])
         return best, best.cuts[choose(settings.goal, self.figures(best, settings), leader["objective"].max())]
 
