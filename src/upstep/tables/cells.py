@@ -14,6 +14,8 @@ MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 NO_NUMBER_WORDS = (*MISSING_WORDS, "none", "missing", ".", "-", "--", "–", "—")
 YES_NO = {"yes": 1, "no": 0, "true": 1, "false": 0, "y": 1, "n": 0, "t": 1, "f": 0}
 
+CODE = r"^\s*(?:0\d|\d{16})"  # digits that a number would lose: a leading zero, or too many
+
 _CURRENCY = r"(?:us|nt|hk|[racs])?\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud"
 
 

@@ -5,11 +5,11 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,14 @@ import polars as pl
 from bs4 import UnicodeDammit
 
 from upstep.errors import DataError, UpstepWarning
-from upstep.tables.cells import Notation, count_numbers, settle_notation
+from upstep.tables.cells import CODE, Notation, count_numbers, settle_notation
 from upstep.tables.columns import Wanted
 from upstep.tables.layout import HEADER_ROWS, LEADING_ROWS, Layout, count_known, drop_total, find_layout
 from upstep.tables.options import ReadOptions
 from upstep.tables.part import Part, Piece, naming
 
 PIECE_BYTES = 2**23  # also the longest line
-HEAD_BYTES = 2**20
+HEAD_BYTES = 2**19
 MAX_COLUMNS = 20_000
 _DELIMITERS = "\t;|, "  # among equals the first wins, since commas and spaces also occur inside cells
 
@@ -55,7 +55,9 @@ class _Table:
     delimiter: str
     layout: Layout
     skipped_lines: int
-    numbers: frozenset[str] = frozenset()  # the columns that polars can parse by itself
+    types: dict[int, type[pl.DataType]] = field(
+        default_factory=dict
+    )  # of columns that polars can parse itself
     notation: Notation = field(default_factory=Notation)
 
     def read(self, start: int, end: int, last: bool) -> Part:
@@ -73,10 +75,11 @@ class _Table:
         """Split lines into cells, with polars where they are regular and one by one where they are not."""
         frame = None
         if self.encoding == "utf-8" and self.delimiter != " " and (b"\r" not in data or _only_crlf(data)):
-            typed = {self.layout.places[name] for name in self.numbers}
-            frame = self._parse_regular(data, skip, typed)
-            if frame is None and typed:
-                frame = self._parse_regular(data, skip, set())
+            # Later rows may hold decimals, or words, where the first ones had whole numbers.
+            attempts: list[Mapping[int, Any]] = [self.types, dict.fromkeys(self.types, pl.Float64), {}]
+            for types in (own for own, _ in groupby(attempts)):
+                if (frame := self._parse_regular(data, skip, types)) is not None:
+                    break
         if frame is None:
             return self._parse_irregular(_decode(data, self.encoding)[0], skip)
         if (first := frame.to_series(0)).null_count() or first.dtype == pl.String:
@@ -85,9 +88,11 @@ class _Table:
                 return frame.filter(~blank)
         return frame
 
-    def _parse_regular(self, data: bytes, skip: int, typed: set[int]) -> pl.DataFrame | None:
+    def _parse_regular(
+        self, data: bytes, skip: int, types: Mapping[int, type[pl.DataType]]
+    ) -> pl.DataFrame | None:
         width, delimiter = self.layout.width, self.delimiter.encode()
-        schema = {str(place): pl.Float64 if place in typed else pl.String for place in range(width)}
+        schema = {str(place): types.get(place, pl.String) for place in range(width)}
         body = data.split(b"\n", skip)[-1] if skip else data.removeprefix(b"\xef\xbb\xbf")
         quoted = b'"' in body
         if (skip and body.count(b"\n") + skip != data.count(b"\n")) or (quoted and delimiter + b' "' in body):
@@ -156,18 +161,20 @@ def _inspect(path: Path, head: bytes, wanted: Wanted, options: ReadOptions) -> _
             head[: _last_line_end(head, encoding)] if len(head) > HEAD_BYTES // 2 else head,
             table.skipped_lines,
         )
-    numeric, plain = {}, set()
+    numeric: dict[str, pl.Series] = {}
+    types: dict[int, type[pl.DataType]] = {}
     for name, position in layout.places.items():
         if wanted.is_number(name) or wanted.everything:
             column = frame.to_series(position)
             if column.cast(pl.Float64, strict=False).null_count() == column.null_count():
                 numeric[name] = column
-                plain.add(name)
+                if wanted.is_number(name) or not (name in wanted.names or column.str.contains(CODE).any()):
+                    whole = column.cast(pl.Int64, strict=False).null_count() == column.null_count()
+                    types[position] = pl.Int64 if whole else pl.Float64
             elif (counts := count_numbers(column))[0] >= counts[1]:
                 numeric[name] = column
     notation = settle_notation(numeric, wanted.features, options, delimiter)
-    typed = plain if notation.decimal == "." and not wanted.everything else ()
-    return replace(table, numbers=frozenset(typed), notation=notation)
+    return replace(table, types=types if notation.decimal == "." else {}, notation=notation)
 
 
 def _decode(data: bytes, encoding: str = "utf-8") -> tuple[str, str]:

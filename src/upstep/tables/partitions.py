@@ -118,7 +118,7 @@ def open_table(
         jobs = (
             (partial(_sized, piece.read, piece.size), 0.0) for piece in file_pieces(files, wanted, options)
         )
-        for whole, size in _in_order(jobs, ahead=1):
+        for whole, size in _in_order(jobs, ahead=2):
             for part in split_part(whole):
                 yield replace(part, first_row=first_row), size * part.rows / max(whole.rows, 1)
                 first_row += part.rows

@@ -5,7 +5,7 @@ from os import PathLike
 import polars as pl
 
 from upstep.spec import Spec
-from upstep.tables.cells import count_numbers, to_numbers
+from upstep.tables.cells import CODE, count_numbers, to_numbers
 from upstep.tables.columns import Wanted
 from upstep.tables.part import Part
 from upstep.tables.partitions import open_table
@@ -41,7 +41,11 @@ def whole_column(parts: list[Part], name: str, may_be_numbers: bool, mostly: boo
             else (column, pl.Series([False]))
             for column, part in zip(columns, parts, strict=True)
         ]
-        if numbers >= words if mostly else not any(unreadable.any() for _, unreadable in parsed):
+        texts = (column for column in columns if column.dtype == pl.String)
+        lossless = not any(bad.any() for _, bad in parsed) and not any(
+            own.str.contains(CODE).any() for own in texts
+        )
+        if numbers >= words if mostly else lossless:
             columns = [values for values, _ in parsed]
     joined = pl.concat(
         [column.to_frame(name) for column in columns], how="vertical_relaxed", rechunk=False

@@ -130,7 +130,7 @@ def _choose(gains: Array, fees: Array, first: int, end: int, lanes: slice, price
         gain, fee, name = gains[option, lanes], fees[option, lanes], np.float32(option)
         for i in range(len(price)):
             profit = (price[i] + price[i]) * gain[i] - fee[i]
-            better = profit > best[i]
-            best[i] = profit if better else best[i]
-            paid[i] = fee[i] if better else paid[i]
-            pick[i] = name if better else pick[i]
+            better = np.float32(profit > best[i])  # a blend, since a conditional store does not vectorise
+            best[i] = max(best[i], profit)
+            paid[i] = better * fee[i] + (ONE - better) * paid[i]
+            pick[i] = better * name + (ONE - better) * pick[i]
