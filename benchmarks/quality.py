@@ -1,0 +1,123 @@
+"""Held-out objectives by the protocol, beside the baselines."""
+
+import numpy as np
+import polars as pl
+from common import folds, table, verdict
+from sklearn.metrics import roc_auc_score
+
+from upstep import Spec, StrategicClassifier, baselines
+from upstep.display import Grid
+
+BASELINES = {
+    "Logistic": baselines.logistic_regression,
+    "No manipulable": baselines.logistic_without_manipulable,
+    "λ = 0": baselines.without_recourse,
+    "Authors": baselines.authors_method,
+}
+TARGETS = {
+    "ideal": {"credit": 0.848, "german": 0.775, "spambase": 1.020},
+    "feasible": {"credit": 0.845, "german": 0.780, "spambase": 1.010},
+}
+ACCURACY_TARGETS = {"credit": 0.700, "german": 0.650, "spambase": 0.918}
+OTHERS = ("credit_rules", "hmeq", "adult", "credit_scoring", "credit_raw", "loans")
+
+
+def ours(spec, rows, **options):
+    return StrategicClassifier(spec, **options).fit(rows).policy_
+
+
+def held_out(train, name, **options):
+    """Return each fold's evaluation."""
+    spec, rows = table(name)
+    return [
+        train(spec, past, **options).evaluate(test, class_weight="balanced") for past, test in folds(rows)
+    ]
+
+
+def mean(evaluations, figure="objective"):
+    return float(np.mean([getattr(own, figure) for own in evaluations]))
+
+
+def objectives(response, names):
+    rows = []
+    for name in names:
+        theirs = [mean(held_out(train, name, response=response)) for train in BASELINES.values()]
+        own = held_out(ours, name, response=response)
+        target = TARGETS[response].get(name, max(theirs) - 0.005)
+        cells = [f"{value:.4f}" for value in (*theirs, mean(own))]
+        rows.append(
+            [name, *cells, f"{target:.3f}", verdict(mean(own) >= target), f"{mean(own, 'locked_out'):.1%}"]
+        )
+    return Grid(
+        f"Objective at λ = 0.25, {response} people",
+        ["Table", *BASELINES, "upstep", "Target", "", "Locked out"],
+        rows,
+    )
+
+
+def accuracies():
+    rows = []
+    for name, target in ACCURACY_TARGETS.items():
+        accuracy = mean(held_out(ours, name, response="ideal", recourse_weight=0), "accuracy")
+        rows.append([name, f"{accuracy:.4f}", f"{target:.3f}", verdict(accuracy >= target)])
+    return Grid("Accuracy under gaming at λ = 0, ideal people", ["Table", "upstep", "Target", ""], rows)
+
+
+def robustness():
+    rows, budgets = [], (1, 2, 4)
+    for name in ("credit", "spambase"):
+        spec, frame = table(name)
+        worst = []
+        for label, span in (("plain", None), ("robust", (1, 4))):
+            policies = [(ours(spec, past, budget_range=span), test) for past, test in folds(frame)]
+            values = [
+                mean([own.evaluate(test, class_weight="balanced", budget=b) for own, test in policies])
+                for b in budgets
+            ]
+            worst.append(min(values))
+            rows.append(
+                [
+                    name,
+                    label,
+                    *(f"{value:.4f}" for value in (*values, worst[-1])),
+                    verdict(worst[-1] > worst[0]) if span else "",
+                ]
+            )
+    return Grid(
+        "Objective when the true budget is not the stated 2",
+        ["Table", "Rule", "1", "2", "4", "Worst", ""],
+        rows,
+    )
+
+
+def binning():
+    _, frame = table("hmeq")
+    rows = []
+    for bins in (None, "auto"):
+        features = {
+            name: {"role": "unactionable", "bins": None if dtype == pl.String else bins}
+            for name, dtype in frame.drop("BAD").schema.items()
+        }
+        spec = Spec(label="BAD", favorable=0, features=features)
+        auc = np.mean(
+            [
+                roc_auc_score(test["BAD"].cast(int), -ours(spec, past).score(test))
+                for past, test in folds(frame)
+            ]
+        )
+        rows.append(
+            [
+                "Bins" if bins else "Lines, with a weight for missing",
+                f"{auc:.4f}",
+                *(["0.890", verdict(auc >= 0.89)] if bins else ["", ""]),
+            ]
+        )
+    return Grid("AUC on HMEQ with nobody able to move", ["Score", "AUC", "Target", ""], rows)
+
+
+def measure():
+    yield objectives("ideal", TARGETS["ideal"])
+    yield accuracies()
+    yield objectives("feasible", [*TARGETS["feasible"], *OTHERS])
+    yield robustness()
+    yield binning()
