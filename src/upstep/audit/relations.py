@@ -44,7 +44,7 @@ def find_relations(game: Game, population: Population) -> tuple[Relation, ...]:
 
 
 def count_breaks(referee: Referee, people: People) -> list[int]:
-    return [int(referee.broken(rule, people.values).sum()) for rule in referee.rules]
+    return referee.broken(people.values).sum(axis=0).tolist()
 
 
 def _referee(spec: Spec, rules: list[Rule]) -> Referee:
@@ -60,11 +60,10 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
     moved = np.array([feature.actionable or feature.follows for feature in game.card.slots.features])
     rules = list(islice(_candidates(game.card.slots, values, moved), MOST_CANDIDATES))
     referee, relations = _referee(game.spec, rules), []
-    for rule, parsed in zip(rules, referee.rules, strict=True):
-        shares = [
-            float(referee.broken(parsed, moves.values).sum() / max(np.isfinite(moves.cost).sum(), 1))
-            for moves in plans
-        ]
+    breaking = [
+        referee.broken(moves.values).sum(axis=0) / max(np.isfinite(moves.cost).sum(), 1) for moves in plans
+    ]
+    for rule, parsed, shares in zip(rules, referee.rules, np.transpose(breaking).tolist(), strict=True):
         fixed = [name for name in sorted(parsed.features) if not game.spec.features[name].actionable]
         if any(shares) or not (fixed or any(parsed.features == own.features for own in game.referee.rules)):
             relations.append(Relation(rule, shares[0], shares[1], tuple(fixed)))

@@ -1,13 +1,16 @@
 """What a move costs and whether the spec allows it, judged from old and new values alone."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from upstep.response.scorecard import Slots
+from upstep.response.scorecard import ROUNDING, Slots
 from upstep.spec import Feature, Role
-from upstep.spec.rules import Condition, Inequality, ParsedRule
+
+if TYPE_CHECKING:
+    from upstep.response.rulebook import Rulebook
 
 ROLES: dict[str, tuple[Role, ...]] = {
     "all": ("improvable", "manipulable"),
@@ -15,7 +18,6 @@ ROLES: dict[str, tuple[Role, ...]] = {
     "manipulable": ("manipulable",),
 }
 BUDGET_TOLERANCE = 1e-8  # a cost this little over the budget, relatively, is a tie, and ties move
-ROUNDING = 1e-13  # the relative error allowed in one side of a rule
 
 
 class Moves(NamedTuple):
@@ -77,7 +79,7 @@ def allowed_change(feature: Feature) -> tuple[float, float]:
 
 
 class Referee:
-    """Checks moves against a spec. It shares no logic with the search, whose results it confirms."""
+    """Checks moves against a spec. It confirms the search's results from the raw values."""
 
     def __init__(self, slots: Slots) -> None:
         self.slots = slots
@@ -139,61 +141,17 @@ class Referee:
         return ((new < low - slack) | (new > high + slack) | off_step).any(axis=1)
 
     def breaks_rules(self, old: np.ndarray, new: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
-        """Flag the moves that break a rule, or worsen one that was broken. The tolerance is in cost units."""
-        broken = np.zeros(len(old), bool)
-        for rule in self.rules:
-            was_broken = self.broken(rule, old)
-            kept = self._holds(rule.unless, old, new, tolerance)
-            kept |= self._holds(rule.require, old, new, tolerance, excused=was_broken)
-            broken |= ~kept & self.applies(rule, old)
-        return broken
+        """Flag the moves that break a rule or worsen a broken one. The tolerance is in cost units."""
+        if not self.rules:
+            return np.zeros(len(old), bool)
+        return np.logical_or.reduce(self.rulebook.breaks(old, new, tolerance), axis=1)
 
-    def broken(self, rule: ParsedRule, values: np.ndarray) -> np.ndarray:
-        """Flag the rows that break a rule as they stand."""
-        kept = self._holds(rule.unless + rule.require, values, values)
-        return ~kept & self.applies(rule, values)
+    def broken(self, values: np.ndarray) -> np.ndarray:
+        """Flag, for each row and rule, that it is broken as the row stands."""
+        return self.rulebook.breaks(values) if self.rules else np.zeros((len(values), 0), bool)
 
-    def applies(self, rule: ParsedRule, values: np.ndarray) -> np.ndarray:
-        """A rule says nothing of a person for whom one of its features is missing or a special code."""
-        applies = np.ones(len(values), bool)
-        for column in {self.columns[name] for name in rule.features}.intersection(self.slots.tabled):
-            applies &= ~self.slots.in_state(column, values[:, column])
-        return applies
+    @cached_property
+    def rulebook(self) -> "Rulebook":
+        from upstep.response.rulebook import Rulebook  # Numba is slow to import
 
-    def excess(
-        self, inequality: Inequality, old: np.ndarray, new: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return how far the left side is above the bound, and the rounding error in that."""
-        total, size = np.full(len(old), -inequality.bound), np.full(len(old), abs(inequality.bound))
-        for factors, values in ((inequality.new, new), (inequality.old, old)):
-            for name, factor in factors.items():
-                term = factor * values[:, self.columns[name]]
-                total += term
-                size += np.abs(term)
-        return total, ROUNDING * size
-
-    def scale(self, inequality: Inequality) -> float:
-        """Return how far one unit of cost can move the left side."""
-        sizes = [factor * (self.units[self.columns[name]] or 1.0) for name, factor in inequality.new.items()]
-        return float(np.hypot.reduce(np.abs(sizes), initial=0.0)) or 1.0
-
-    def _holds(
-        self,
-        condition: Condition,
-        old: np.ndarray,
-        new: np.ndarray,
-        tolerance: float = 0.0,
-        excused: np.ndarray | None = None,
-    ) -> np.ndarray:
-        holds = np.zeros(len(old), bool)
-        for case in condition:
-            met = np.ones(len(old), bool)
-            for inequality in case:
-                excess, error = self.excess(inequality, old, new)
-                slack = error + tolerance * self.scale(inequality) if tolerance else error
-                within = excess < -error if inequality.strict else excess <= slack
-                if excused is not None and excused.any():
-                    within |= excused & (excess <= self.excess(inequality, old, old)[0] + slack)
-                met &= within
-            holds |= met
-        return holds
+        return Rulebook(self.slots, self.rules)

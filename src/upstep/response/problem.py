@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from math import gcd, lcm
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from upstep.response import records
 from upstep.response.moves import ROLES, Referee, allowed_change, switch_costs
 from upstep.response.records import FOLLOWER_CURVE, NOBODY, SEVERAL, Problem
+from upstep.response.rulebook import LIMIT, Sides
 from upstep.response.scorecard import Slots
 from upstep.spec import Feature
 from upstep.spec.rules import Inequality, ParsedRule
 
-STRICT_GAP = 1e-7  # how far inside a strict inequality a move lands, in cost units
 FINE_STEPS = 1000  # from this many steps on, a whole-number column is solved to 0.1%
 
 
@@ -76,29 +77,20 @@ class Model:
 
     def headroom(self, values: np.ndarray) -> np.ndarray:
         """Return how far each person's left side of each row may rise: NaN where the rule is not theirs."""
-        room = np.empty((len(values), len(self._rows)))
-        place = 0
-        for clause in self._clauses:
-            for row in (row for case in clause.cases for row in case):
-                room[:, place] = self._headroom(row, values)
-                if clause.rule is not None:
-                    room[~self.referee.applies(clause.rule, values), place] = np.nan
-                place += 1
-        return room
+        if not self._rows:
+            return np.empty((len(values), 0))
+        return self.referee.rulebook.headroom(*self._limits, values)
 
-    def _headroom(self, row: _Row, values: np.ndarray) -> np.ndarray:
-        referee, scale = self.referee, self.referee.scale(row.inequality)
-        excess, error = referee.excess(row.inequality, values, values)
-        holds = excess < -error if row.inequality.strict else excess <= error
-        if row.excusable is not None:
-            holds |= referee.broken(row.excusable, values)
-        room = -excess / scale - STRICT_GAP * row.inequality.strict
-        room = np.where(holds, np.maximum(room, 0), np.minimum(room, -STRICT_GAP * row.inequality.strict))
-        if row.window is not None:
-            room = (row.window / scale - STRICT_GAP / 2 if row.window else 0) - room
-        if row.excusable is not None:  # a rule that does not apply drags nobody along
-            room[~referee.applies(row.excusable, values)] = -records.FAR
-        return room
+    @cached_property
+    def _limits(self) -> tuple[Sides, np.ndarray]:
+        places = {id(rule): place for place, rule in enumerate(self.referee.rules)} | {id(None): -1}
+        limits = [
+            (-1 if row.window is None else row.window, places[id(clause.rule)], places[id(row.excusable)])
+            for clause in self._clauses
+            for case in clause.cases
+            for row in case
+        ]
+        return self.referee.rulebook.sides([row.inequality for row in self._rows]), np.array(limits, LIMIT)
 
     def _make_clauses(self) -> list[_Clause]:
         """Keep the rules that some move could break, and let in the followers that those may drag."""
@@ -181,7 +173,7 @@ class Model:
         factors = np.zeros((len(self._rows), len(linked)))
         rows = np.zeros(len(self._rows), records.ROW)
         for place, row in enumerate(self._rows):
-            scale = self.referee.scale(row.inequality) * (1 if row.window is None else -1)
+            scale = self.referee.rulebook.scale(row.inequality) * (1 if row.window is None else -1)
             named = [linked[name] for name in row.inequality.new if name in linked]
             for name in row.inequality.new.keys() & linked:
                 lever = levers[linked[name]]

@@ -16,31 +16,31 @@ import numpy as np
 Array = Any  # of records, which type checkers cannot see into
 
 
-def _record(floats: str = "", integers: str = "", flags: str = "") -> np.dtype:
+def record(floats: str = "", integers: str = "", flags: str = "") -> np.dtype:
     kinds = ((floats, "f8"), (integers, "i4"), (flags, "?"))
     return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
 
 
-LEVER = _record(
+LEVER = record(
     # size: raw units a position. scale: cost units a position. curve: cost² of position 1.
     # low, high: bounds. down, up: the greatest change. stretch: the farthest that a cost of 1 can move it.
     floats="size scale curve low high down up stretch withhold disclose disclosed",
     integers="column first_piece end_piece disclosed_piece switches",
     flags="whole fine category follower correlated",
 )
-PIECE = _record(floats="low high", integers="slot", flags="linear state")  # raw values that share a weight
-ROW = _record(integers="lever")  # the row's only lever, or SEVERAL, or NOBODY
-CASE = _record(integers="first end")
-CLAUSE = _record(integers="first end group", flags="follower")
-GROUP = _record(integers="first end", flags="correlated")
+PIECE = record(floats="low high", integers="slot", flags="linear state")  # raw values that share a weight
+ROW = record(integers="lever")  # the row's only lever, or SEVERAL, or NOBODY
+CASE = record(integers="first end")
+CLAUSE = record(integers="first end group", flags="follower")
+GROUP = record(integers="first end", flags="correlated")
 
 # A lever as one person has it. `stay` is the segment that holds position 0.
-CHOICE = _record(floats="curve", integers="lever first last stay", flags="whole counts coupled joint")
+CHOICE = record(floats="curve", integers="lever first last stay", flags="whole counts coupled joint")
 # Within a segment, gain = base + slope·position and cost² = fee + curve·position².
-SEGMENT = _record(floats="low high base slope pull fee raw_low raw_high")
-BOX = _record(floats="low high", integers="first last", flags="counted")  # what a node leaves of a lever
-POINT = _record(floats="position profit", integers="segment")
-GOAL = _record(
+SEGMENT = record(floats="low high base slope pull fee raw_low raw_high")
+BOX = record(floats="low high", integers="first last", flags="counted")  # what a node leaves of a lever
+POINT = record(floats="position profit", integers="segment")
+GOAL = record(
     # Either the cheapest move that gains `need`, or the most gain within `budget` (a cost²).
     # Only a move that gains `least_gain` for at most `most_cost` would beat the best so far.
     # `open_cost` is the least that a move could cost in the nodes that the search could not settle.

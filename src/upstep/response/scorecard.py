@@ -7,6 +7,7 @@ import numpy as np
 
 from upstep.spec import Feature, Spec, show
 
+ROUNDING = 1e-13  # the relative error allowed when raw values are compared
 SLOPE, MISSING = "per unit", "(missing)"
 BLOCK_CELLS = 2**16  # rows are scored in blocks that stay in the cache
 
