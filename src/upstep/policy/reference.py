@@ -35,7 +35,7 @@ class Reference(Document):
 def describe(card: Scorecard, values: np.ndarray) -> Reference:
     """Summarise a plain sample of rows."""
     terms = card.terms(values)
-    scores = card.score(values)
+    scores = terms.sum(axis=0) + card.intercept
     approved = np.sort(scores[scores >= 0])
     # Where nobody is approved, those who come nearest stand in.
     top = _quantiles(approved, [NEAR_CUTOFF])[0] if len(approved) else np.inf

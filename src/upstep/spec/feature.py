@@ -2,7 +2,7 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
@@ -81,6 +81,13 @@ class Feature(Document):
             raise ValueError(f"{level!r} is not one of the categories {list(self.levels)}")
         return keys.index(match_key(level))
 
+    @model_validator(mode="before")
+    @classmethod
+    def _infer_categories(cls, keys: Any) -> Any:
+        """Only a category has a switch cost."""
+        implied = isinstance(keys, dict) and keys.get("switch_cost") and keys.get("categories") is None
+        return keys | {"categories": "auto"} if implied else keys
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.unit_change and self.most_change:
@@ -108,8 +115,6 @@ class Feature(Document):
             raise ValueError(f"bins must rise strictly, got {list(self.edges)}")
         if self.ordered:
             raise ValueError("ordered = true needs a list of categories, lowest first")
-        if self.switch_cost is not None:
-            raise ValueError('switch_cost needs categories: list them, or set categories = "auto"')
         if any(isinstance(value, str) for value in (*self.special, self.disclose_value)):
             raise ValueError("special codes and disclose_value are numbers, unless categories is set")
         if len(set(self.special)) < len(self.special):

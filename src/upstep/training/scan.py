@@ -20,10 +20,15 @@ Key = tuple[str, float]  # who moves, within what budget
 Margins = dict[Key, np.ndarray]
 
 
-def exact_margins(game: Game, settings: Settings, values: np.ndarray, gap: float = 0.0) -> Margins:
+def exact_margins(game: Game, settings: Settings, values: np.ndarray) -> Margins:
+    return find_margins(game, settings, values, game.card.score(values), 0.0)
+
+
+def find_margins(
+    game: Game, settings: Settings, values: np.ndarray, scores: np.ndarray, gap: float
+) -> Margins:
     """Return the best score that each person can reach, for each way of moving that the figures need."""
     card, spec = game.card, game.spec
-    scores = card.score(values)
     gamed = _rewards_gaming(game)
     margins = {STAY: scores, BEST: scores + game.response.reach(card, values, *BEST, gap)}
     for budget in {*settings.budgets(spec), *([spec.budget] if limits(settings.goal) else [])}:

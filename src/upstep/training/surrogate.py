@@ -53,6 +53,7 @@ class Batch:
     )  # (features with a direction, coordinates): the forbidden part of Sθ, in unit_change
     corrections: dict[tuple[str, float], np.ndarray] = field(default_factory=dict)  # exact over smooth reach
     recourse_bonus: np.ndarray | None = None  # added to λ, person by person
+    _stakes: dict[tuple, list[tuple[np.ndarray, np.ndarray]]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -75,6 +76,27 @@ class Batch:
             reach,
             wrong_way(design, referee) if ideal else np.empty((0, design.size)),
         )
+
+    def stakes(self, loss: Loss, share: float, together: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return what rides on the gaming margin and on the improving one, or on both if they are one.
+
+        Each person stakes a weight on approval and one on denial. These are half their sum and difference.
+        """
+        key = (loss.loss_ratio, loss.recourse_weight, loss.gaming_penalty, share, together)
+        if key not in self._stakes:
+            half = self.weights * np.float32(share / 2)
+            approve = half * self.favorable * np.float32(2 / (1 + loss.loss_ratio))
+            deny = half * (1 - self.favorable) * np.float32(2 * loss.loss_ratio / (1 + loss.loss_ratio))
+            reward, penalty = half * np.float32(loss.recourse_weight), half * np.float32(loss.gaming_penalty)
+            if self.recourse_bonus is not None:
+                reward += np.float32(share / 2) * self.recourse_bonus
+            pairs = (
+                [(approve + reward, deny)]
+                if together
+                else [(approve, deny + penalty), (reward + penalty, 0 * deny)]
+            )
+            self._stakes[key] = [(against + on, against - on) for on, against in pairs]
+        return self._stakes[key]
 
     def reach_of(self, theta: np.ndarray, using: str, budget: float) -> Reach:
         reach, pull_back = self.reach(theta, using, budget)
@@ -157,43 +179,23 @@ class _Sum:
     def add_game(
         self, loss: Loss, share: float, scores: np.ndarray, gaming: Reach | None, improving: Reach | None
     ) -> None:
-        """Add the accuracy and recourse terms. Each is a weight for approval and one for denial."""
-        batch = self.batch
-        scale = 2 * share / (1 + loss.loss_ratio)
-        approve = batch.weights * batch.favorable
-        deny = (batch.weights - approve) * np.float32(scale * loss.loss_ratio)
-        approve *= np.float32(scale)
-        reward = batch.weights * np.float32(share * loss.recourse_weight)
-        if batch.recourse_bonus is not None:
-            reward += np.float32(share) * batch.recourse_bonus
-        if gaming is improving:
-            self._add_link(loss, scores, gaming, approve + reward, deny)
-            return
-        if loss.gaming_penalty:
-            penalty = batch.weights * np.float32(share * loss.gaming_penalty)
-            deny, reward = deny + penalty, reward + penalty
-        self._add_link(loss, scores, gaming, approve, deny)
-        self._add_link(loss, scores, improving, reward, 0.0)
+        """Add the accuracy and recourse terms."""
+        stakes = self.batch.stakes(loss, share, together=gaming is improving)
+        for reach, own in zip((gaming, improving), stakes, strict=False):
+            self._add_link(loss, scores if reach is None else scores + reach[0], *own, reach)
 
     def _add_link(
-        self,
-        loss: Loss,
-        scores: np.ndarray,
-        reach: Reach | None,
-        approve: np.ndarray,
-        deny: np.ndarray | float,
+        self, loss: Loss, margins: np.ndarray, both: np.ndarray, net: np.ndarray, reach: Reach | None
     ) -> None:
-        margins = scores if reach is None else scores + reach[0]
-        tilt = np.tanh(0.5 * margins)  # 2·sigmoid − 1
-        net = deny - approve
+        half = 0.5 * margins
+        tilt = np.tanh(half)  # 2·sigmoid − 1
         if loss.link == "sigmoid":
-            value = (float(np.sum(approve + deny)) + float(net @ tilt)) / 2
-            pull = 0.25 * net * (1 - tilt * tilt)
+            value = float(both.sum()) + float(net @ tilt)
+            pull = 0.5 * net * (1 - tilt * tilt)
         else:
-            both = approve + deny
-            even = 0.5 * np.abs(margins) - np.log(0.5 + 0.5 * np.abs(tilt))  # softplus(m) − m/2
-            value = float(both @ even) + float(net @ margins) / 2
-            pull = 0.5 * (both * tilt + net)
+            even = np.abs(half) - np.log(0.5 + 0.5 * np.abs(tilt))  # softplus(margin) − margin / 2
+            value = 2 * (float(both @ even) + float(net @ half))
+            pull = both * tilt + net
         self.add(value, pull, reach and reach[1])
 
     def add_direction(

@@ -21,13 +21,12 @@ from upstep.training import scan
 from upstep.training.design import Design
 from upstep.training.goal import limits
 from upstep.training.optimiser import Region, minimise
-from upstep.training.reaches import NormReach
 from upstep.training.regularisation import evidence_ridge, observations, optimism
 from upstep.training.selection import choose, select
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Batch, Loss, partial_sums, total
 
-STEPS, TOLERANCE = 60, 1e-5
+STEPS, TOLERANCE = 60, 4e-5
 RANKING_GAP = 0.01  # to rank candidates, reach to within this share is enough and takes far fewer nodes
 THREADED_CELLS = 100_000  # on less, threads only wait for each other
 
@@ -108,10 +107,17 @@ class Workbench:
 
     def assess(self, job: Job) -> Candidate:
         game = Game(self.design.scorecard(job.parameters[:-1]), self.settings.response, self.response)
-        margins = scan.exact_margins(
-            game, self.settings, self.people.values, 0 if self._always_exact else RANKING_GAP
+        if self._always_exact:
+            return self._scan(
+                job, game, scan.exact_margins(game, self.settings, self.people.values), exact=True
+            )
+        scores = job.parameters[:-1].astype(np.float32) @ self.batch.matrix
+        return self._scan(
+            job,
+            game,
+            scan.find_margins(game, self.settings, self.people.values, scores, RANKING_GAP),
+            exact=False,
         )
-        return self._scan(job, game, margins, self._always_exact)
 
     def figures(self, candidate: Candidate, settings: Settings) -> dict[str, np.ndarray]:
         """Return a candidate's figures under settings that may have another λ."""
@@ -138,9 +144,7 @@ class Workbench:
         place, cut = select(settings.goal, games, cuts, scans, Kept([self.people]))
         if self._always_exact or not exact:
             return candidates[place], cut
-        margins = candidates[place].margins
-        if not isinstance(self.batch.reach, NormReach):
-            margins = scan.exact_margins(games[place], self.settings, self.people.values)
+        margins = scan.exact_margins(games[place], self.settings, self.people.values)
         best = self._scan(candidates[place].job, games[place], margins, exact=True)
         leader = max(scans, key=lambda own: own["objective"].max() - own["optimism"][0])
         return best, best.cuts[choose(settings.goal, self.figures(best, settings), leader["objective"].max())]
