@@ -60,10 +60,9 @@ def against_scip(name, policy, X, using, least, people=SOLVED_BY_SCIP):
         spent.append(time.perf_counter() - start)
         excess.append(cost / found.cost[0] - 1 if np.isfinite(found.cost[0]) else 0)
     scip = float(np.median(spent))
-    return [
-        name, using, seconds(scip), seconds(batch), times(scip / batch), times(least), verdict(scip / batch >= least),
-        seconds(alone), times(scip / alone), verdict(scip / alone >= 20), f"{max(*excess, 0):.3%}",
-    ]  # fmt: skip
+    in_batch = [seconds(batch), times(scip / batch), times(least), verdict(scip / batch >= least)]
+    on_its_own = [seconds(alone), times(scip / alone), verdict(scip / alone >= 20)]
+    return [name, using, seconds(scip), *in_batch, *on_its_own, f"{max(*excess, 0):.3%}"]
 
 
 def against_peers():

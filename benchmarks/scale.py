@@ -128,7 +128,8 @@ def cluster(spec, policy):
             rows.append([name, seconds(here), seconds(many), seconds(per_row), f"{per_row * 1e9 / 60:,.0f}"])
         parts = open_table(paths[1], Wanted.of(spec), client=client)
         each_part = best_time(lambda: list(parts.map(id))) / len(parts.parts)
-    note = f"An empty round costs {seconds(each_part)} for each part of about {ON_CLUSTER // len(parts.parts):,} rows."
+    size = ON_CLUSTER // len(parts.parts)
+    note = f"An empty round costs {seconds(each_part)} for each part of about {size:,} rows."
     header = [
         "Call",
         "Local",

@@ -53,7 +53,8 @@ def test_advice_as_written_wins_approval(upstep, folder, loans, suffix):
 
 def test_choosing_and_defending_a_rule(upstep, folder, loans, loan_policy):
     printed = upstep(
-        "frontier loans.csv --spec spec.toml --folds 2 --out f.json --plot f.png --max-accuracy-loss 0.03 --model picked.json"
+        "frontier loans.csv --spec spec.toml --folds 2 --out f.json --plot f.png "
+        "--max-accuracy-loss 0.03 --model picked.json"
     )
     assert f"Picked λ = {Policy.load('picked.json').recourse_weight:g}" in printed
     upstep("report picked.json loans.csv --out report.html --frontier f.json --incumbent model.json")
@@ -186,6 +187,9 @@ def test_the_download_is_checked_and_cached(tmp_path):
     ],
 )
 def test_commands_import_no_more_than_they_need(folder, line, heavy):
-    script = f"import sys, upstep.cli; upstep.cli.main({line.split()}); sys.exit(set({heavy.split()}) & set(sys.modules) or None)"
+    script = (
+        f"import sys, upstep.cli; upstep.cli.main({line.split()}); "
+        f"sys.exit(set({heavy.split()}) & set(sys.modules) or None)"
+    )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -153,7 +153,8 @@ PEOPLE = pd.DataFrame({"Age": [25, 30, 45], "Job": ["Office", "Sales", "Other"]}
             [0.5, -1, 0.5],
         ),
         (
-            'variable,bin,points\nbase,,500\nAge,"[-inf, 30)",10\n,"[30, 45)",20\n,>= 45,30\nJob,Office,5\n,Sales,0\n,Other,-5\n',
+            'variable,bin,points\nbase,,500\nAge,"[-inf, 30)",10\n,"[30, 45)",20\n,>= 45,30\n'
+            "Job,Office,5\n,Sales,0\n,Other,-5\n",
             {"cutoff": 520},
             [-5, 0, 5],
         ),

@@ -70,7 +70,8 @@ def test_the_page_fits_in_chromium(page, tmp_path, width):
         f"""<iframe src="report.html" width="{width}" height="900" onload="
         const page = this.contentDocument, root = page.documentElement;
         const sizes = [...page.querySelectorAll('svg')].map(svg => svg.getBoundingClientRect().width);
-        document.body.textContent = [root.scrollWidth - root.clientWidth, Math.min(...sizes), page.title == 'ran'];
+        const overflow = root.scrollWidth - root.clientWidth;
+        document.body.textContent = [overflow, Math.min(...sizes), page.title == 'ran'];
         "></iframe>"""
     )
     flags = [

@@ -1,6 +1,8 @@
 # /// script
 # requires-python = "==3.11.*"
-# dependencies = ["actionable-recourse==1.0.1", "numpy<2", "pandas<2", "cplex", "mip", "matplotlib", "setuptools"]
+# dependencies = [
+#     "actionable-recourse==1.0.1", "numpy<2", "pandas<2", "cplex", "mip", "matplotlib", "setuptools",
+# ]
 # ///
 """Advise the people in FOLDER/task.json with actionable-recourse, and write FOLDER/result.json."""
 

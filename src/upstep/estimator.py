@@ -90,7 +90,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         self.budget_range = budget_range
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, client: Any = None) -> Self:
-        """Train on a table of any kind that `Policy` takes. Without `y`, labels are the spec's label column."""
+        """Train on any table that `Policy` takes. Without `y`, the labels are the spec's label column."""
         settings = self._settings()
         if self.spec is None:
             X, y = validate_data(self, X, y, dtype=np.float64)
@@ -124,7 +124,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[second.astype(int)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return probabilities that cross 0.5 at the threshold. `favorable_probability` is the calibrated one."""
+        """Return probabilities that cross 0.5 at the threshold. `favorable_probability` is calibrated."""
         margins = self.decision_function(X)
         second = expit(np.sign(margins) * np.maximum(np.abs(margins), 1e-15))
         return np.column_stack([1 - second, second])
@@ -193,10 +193,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         )
         self._sign = 1 if self._pooled or is_favorable(self.classes_[1], policy.spec.favorable) else -1
         self.policy_ = policy
-        self.coef_, self.intercept_ = (
-            self._sign * policy.coef[None],
-            np.array([self._sign * policy.intercept]),
-        )
+        self.coef_ = self._sign * policy.coef[None]
+        self.intercept_ = np.array([self._sign * policy.intercept])
 
     def _rows(self, X: Any) -> Any:
         return validate_data(self, X, reset=False, dtype=np.float64) if self.spec is None else X

@@ -54,14 +54,11 @@ def gaps(evaluation: Evaluation) -> pl.DataFrame:
     rows = [
         (column, *(getattr(own, name) for name in names)) for column, _, own in sizeable_groups(evaluation)
     ]
-    table = pl.DataFrame(
-        rows, {"group": pl.String} | dict.fromkeys(names, pl.Float64), orient="row"
-    ).fill_nan(None)
+    schema = {"group": pl.String} | dict.fromkeys(names, pl.Float64)
+    table = pl.DataFrame(rows, schema, orient="row").fill_nan(None)
     rates, others = pl.col(names[:2]), pl.col(names[2:])
-    ratios, widths = (
-        (rates.min() / rates.max()).name.suffix("_ratio"),
-        (others.max() - others.min()).name.suffix("_gap"),
-    )
+    ratios = (rates.min() / rates.max()).name.suffix("_ratio")
+    widths = (others.max() - others.min()).name.suffix("_gap")
     return table.group_by("group", maintain_order=True).agg(ratios, widths).fill_null(np.nan)
 
 

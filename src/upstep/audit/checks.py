@@ -84,17 +84,17 @@ class Check(Result):
         if self.unguarded:
             notes.append("These also hold in every row. This advice keeps them, but other weights might not:")
             notes += [f"  {rule}" for rule in self.unguarded]
-        grids += [Grid("", [], [], "\n".join(notes))] * bool(notes)
+        if notes:
+            grids.append(Grid("", [], [], "\n".join(notes)))
         if self.relations:
             rows = [
                 [str(own.rule), percent(own.improving_share, 0), percent(own.gaming_share, 0)]
                 for own in self.relations
             ]
             note = "To keep advice within what the data shows, add these to the spec and fit again."
-            if fixed := sorted(
-                {name for own in self.relations for name in own.fixed if not self.spec.features[name].follows}
-            ):
-                note += f" If {', '.join(fixed)} would really change along with the rest, also set follows = true there."
+            fixed = sorted({name for own in self.relations for name in own.fixed})
+            if still := ", ".join(name for name in fixed if not self.spec.features[name].follows):
+                note += f" If {still} would really change along with the rest, also set follows = true there."
             title = "Relations that hold in every row, and the share of plans that break them"
             grids.append(Grid(title, ["Relation", "Improving", "Gaming"], rows, note, self.rules_to_add))
         return grids
@@ -114,15 +114,14 @@ def check_population(population: Population, policy: Policy | None) -> Check:
     rows, breaks, outside, movers = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
     actionable = spec.names("improvable", "manipulable")
     found = () if policy is None else find_relations(policy.game, population)
+    broken = [own for own in found if own.improving_share or own.gaming_share]
     return Check(
         spec,
         int(rows),
         {str(rule): float(count / rows) for rule, count in zip(spec.rules, breaks, strict=True)},
         {name: float(count / rows) for name, count in zip(actionable, outside, strict=True) if count},
         tuple(name for name, count in zip(actionable, movers, strict=True) if not count),
-        None
-        if policy is None
-        else tuple(own for own in found if own.improving_share or own.gaming_share)[:MOST_RELATIONS],
+        None if policy is None else tuple(broken[:MOST_RELATIONS]),
         tuple(own.rule for own in found if not (own.improving_share or own.gaming_share))[:MOST_UNGUARDED],
     )
 

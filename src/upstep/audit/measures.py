@@ -202,9 +202,8 @@ def _calibration(policy: Policy, people: People, scores: np.ndarray) -> pl.DataF
     own = policy.calibration
     predicted = expit(own.slope * scores + own.intercept) if own else np.full(len(scores), np.nan)
     count = int(np.clip(len(scores) // (2 * FEWEST_ROWS), 1, 10))
-    bands = np.unique(
-        np.searchsorted(np.quantile(scores, np.arange(1, count) / count), scores), return_inverse=True
-    )[1]
+    edges = np.quantile(scores, np.arange(1, count) / count)
+    bands = np.unique_inverse(np.searchsorted(edges, scores)).inverse_indices
     weight = np.bincount(bands, people.weights)
     columns = {"score": scores, "predicted": predicted, "observed": people.favorable}
     means = {name: np.bincount(bands, people.weights * column) / weight for name, column in columns.items()}

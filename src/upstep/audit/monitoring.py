@@ -47,19 +47,8 @@ class Monitoring(Result):
         return self.drift
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {
-            name: getattr(self, name)
-            for name in (
-                "rows",
-                "false_alarm_rate",
-                "alarm",
-                "bunching",
-                "drifted",
-                "approval_before",
-                "approval_now",
-            )
-        }
-        return plain | {"drift": self.drift.to_dicts(), "bands": self.bands.to_dicts()}
+        verdicts = {"alarm": self.alarm, "bunching": self.bunching, "drifted": self.drifted}
+        return verdicts | vars(self) | {"drift": self.drift.to_dicts(), "bands": self.bands.to_dicts()}
 
     def grids(self) -> list[Grid]:
         drift = [
@@ -70,10 +59,11 @@ class Monitoring(Result):
             [f"0 to {top:.3g}", percent(was), percent(now), f"{p:.2g}", "BUNCHING" * alarm]
             for top, was, now, p, alarm in self.bands.iter_rows()
         ]
-        findings = [
-            "People bunch just above the threshold, the mark of a response to the rule."
-        ] * self.bunching
-        findings += [f"{len(self.drifted)} of {len(drift)} features have drifted."] * bool(self.drifted)
+        findings = []
+        if self.bunching:
+            findings.append("People bunch just above the threshold, the mark of a response to the rule.")
+        if self.drifted:
+            findings.append(f"{len(self.drifted)} of {len(drift)} features have drifted.")
         verdict = " ".join(findings) or "No alarm."
         note = (
             f"{verdict} {percent(self.approval_now)} of {self.rows:,} rows are approved, against "
@@ -157,6 +147,5 @@ def _compare(before: np.ndarray, now: np.ndarray) -> tuple[float, float]:
         return 0.0, 1.0
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     old, new = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
-    return float((new - old) @ np.log(new / old)), float(
-        chdtrc(counts.shape[1] - 1, ((counts - expected) ** 2 / expected).sum())
-    )
+    statistic = ((counts - expected) ** 2 / expected).sum()
+    return float((new - old) @ np.log(new / old)), float(chdtrc(counts.shape[1] - 1, statistic))

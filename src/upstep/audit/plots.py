@@ -60,9 +60,8 @@ def _name_bars(ax: Axes, names: list[str]) -> None:
 @_plot
 def plot_outcomes(audit: Audit, ax: Axes) -> None:
     """Draw the outcome split for everyone and by true label."""
-    slices = list(audit.split.iter_slices(len(OUTCOMES)))[
-        : 1 + np.count_nonzero(audit.evaluation.sums[:, :4].sum(axis=1))
-    ]
+    labels_seen = np.count_nonzero(audit.evaluation.sums[:, :4].sum(axis=1))
+    slices = list(audit.split.iter_slices(len(OUTCOMES)))[: 1 + labels_seen]
     shares = np.array([own["share"] for own in slices])
     for place, (outcome, colour) in enumerate(zip(OUTCOMES, (BLUE, GREEN, ORANGE, GREY), strict=True)):
         own = shares[:, place]

@@ -75,9 +75,8 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
 def _candidates(slots: Slots, values: np.ndarray, moved: np.ndarray) -> Iterator[Rule]:
     """Yield relations between two numbers, one of which moves, that hold in all these rows."""
     numbers = [j for j, f in enumerate(slots.features) if not f.categorical and not f.changes_state]
-    table = np.array(
-        [np.where(slots.in_state(j, values[:, j]), np.nan, values[:, j]) for j in numbers]
-    ).reshape(-1, len(values))
+    ordinary = [np.where(slots.in_state(j, values[:, j]), np.nan, values[:, j]) for j in numbers]
+    table = np.reshape(ordinary, (-1, len(values)))
     names = [quote(slots.spec.names()[j]) for j in numbers]
     lows, highs = np.fmin.reduce(table, axis=1), np.fmax.reduce(table, axis=1)
     moving = moved[numbers]

@@ -56,7 +56,10 @@ def report(
     }
     spec = policy.spec
     readings = [[name, describe_feature(feature, spec.budget)] for name, feature in spec.features.items()]
-    advice = policy.flipsets(X, max_changes=3, alternatives=2, client=client) if individuals else None
+    advised = []
+    if individuals:
+        advice = policy.flipsets(X, max_changes=3, alternatives=2, client=client)
+        advised = [advice[int(row)] for row in (advice.cost > 0).nonzero()[0][:individuals]]
     templates = Environment(
         loader=PackageLoader("upstep.audit", "."),
         autoescape=True,
@@ -76,9 +79,7 @@ def report(
         rule=policy.grids()[0],
         game=describe_game(spec),
         readings=Grid("What people can change", ["Feature", "Reading"], readings),
-        individuals=[advice[int(row)] for row in (advice.cost > 0).nonzero()[0][:individuals]]
-        if advice
-        else [],
+        individuals=advised,
     )
     if out is not None:
         write_text(out, page)
@@ -96,14 +97,23 @@ def summary(audit: Audit) -> list[str]:
     )
     if audit.gaps.height and (ratios := audit.gaps.fill_nan(1).sort("approval_rate_ratio")).height:
         column, ratio = ratios["group"][0], ratios["approval_rate_ratio"][0]
-        last = f"Approval rates differ most by {column}, where the lowest is {percent(ratio, 0)} of the highest once people respond."
+        last = (
+            f"Approval rates differ most by {column}, where the lowest is {percent(ratio, 0)} of the highest "
+            "once people respond."
+        )
     else:
         accuracy = audit.measures.sensitivity.filter(responsive_share=1)["accuracy"].to_numpy()
-        last = f"If costs are really from a quarter to four times those stated, accuracy lies between {percent(accuracy.min())} and {percent(accuracy.max())}."
+        last = (
+            "If costs are really from a quarter to four times those stated, accuracy lies between "
+            f"{percent(accuracy.min())} and {percent(accuracy.max())}."
+        )
     return [
         f"The rule approves {percent(own.approved_as_is)} of {own.rows:,} {whom} as they stand.",
-        f"Another {percent(own.by_improving)} can get in by real improvement, {percent(own.only_by_gaming)} only by gaming, and {percent(own.denied)} stay denied.",
-        f"Once people respond, it is right about {percent(own.accuracy)} of them, and {percent(own.bad_rate)} of those approved have an unfavorable label, against {percent(own.static_bad_rate)} if nobody moves.",
+        f"Another {percent(own.by_improving)} can get in by real improvement, "
+        f"{percent(own.only_by_gaming)} only by gaming, and {percent(own.denied)} stay denied.",
+        f"Once people respond, it is right about {percent(own.accuracy)} of them, and "
+        f"{percent(own.bad_rate)} of those approved have an unfavorable label, against "
+        f"{percent(own.static_bad_rate)} if nobody moves.",
         f"Of those denied as they stand, {locked}.",
         last,
     ]

@@ -17,12 +17,12 @@ NOTHING_ACTIONABLE = (
 def describe_game(spec: Spec) -> str:
     favorable = spec.favorable
     wanted = " or ".join(map(show, favorable)) if isinstance(favorable, tuple) else show(favorable)
-    label = (
-        f"A person is favorable when {spec.label or 'the label'} is {wanted}. "
-        if favorable is not None
-        else ""
+    label = f"A person is favorable when {spec.label or 'the label'} is {wanted}."
+    response = (
+        "Someone who is denied makes the cheapest change that wins approval, "
+        f"if it costs at most {spec.budget:g}."
     )
-    return f"{label}Someone who is denied makes the cheapest change that wins approval, if it costs at most {spec.budget:g}."
+    return response if favorable is None else f"{label} {response}"
 
 
 def describe_feature(feature: Feature, budget: float) -> str:
@@ -66,7 +66,8 @@ def _moves(feature: Feature, budget: float) -> str:
     steps = f" in steps of {_amount(feature.step)}" if feature.step else ""
     ends = (("from", feature.min), ("up to", feature.max))
     span = " ".join(f"{word} {_amount(end)}" for word, end in ends if end is not None and math.isfinite(end))
-    return f"{span or 'without bounds'}{steps}; someone would change it alone by at most {_amount(budget * unit)}"
+    most = _amount(budget * unit)
+    return f"{span or 'without bounds'}{steps}; someone would change it alone by at most {most}"
 
 
 def _amount(value: float) -> str:

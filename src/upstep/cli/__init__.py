@@ -18,7 +18,7 @@ def _version() -> str:
 
 app = App(
     name="upstep",
-    help="Train an approve/deny rule that stays accurate when people game it, and tell those denied what to change.",
+    help="Train an approve/deny rule that stays accurate when gamed, and tell those denied what to change.",
     default_parameter=Parameter(negative=()),
     version=_version,
     result_action="return_value",

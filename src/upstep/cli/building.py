@@ -51,7 +51,6 @@ def init(
     force
         Replace a spec that is already there.
     """
-    from upstep.spec import Spec
     from upstep.tables.draft import draft_spec
     from upstep.tables.write import write_text
 
@@ -70,9 +69,7 @@ def init(
     ]
     if left_out:
         say("\n".join(["Left out:", *left_out]))
-    say(
-        f"Wrote {out} with {len(Spec.from_toml(out).features) if out.is_file() else 'its'} features. Set their roles there, then run:"
-    )
+    say(f"Wrote {out}. Set the features' roles there, then run:")
     say(f"  upstep fit {data} --spec {out} --out model.json")
 
 
@@ -164,19 +161,14 @@ def fit(
         result = fit(population, settings)
         result.policy.save(out)
         findings = check_population(population, result.policy).findings()
-    directions = [list(line) for line in advice_directions(result.policy)]
-    show(
-        [
-            *result.policy.grids(),
-            *[Grid("Which way it will advise", ["Feature", "Advice"], directions)] * bool(directions),
-            *findings,
-        ]
-    )
+    show(result.policy.grids())
+    if directions := [list(line) for line in advice_directions(result.policy)]:
+        show([Grid("Which way it will advise", ["Feature", "Advice"], directions)])
+    show(findings)
+    rows = int(population.census.rows.sum())
     classes = "classes balanced" if weights else "population as given"
     bound = f" No other threshold adds more than {result.threshold_gap:.1g}." if result.threshold_gap else ""
-    say(
-        f"The objective on the {population.census.rows.sum():,.0f} training rows is {result.objective:.4f} ({classes}).{bound}"
-    )
+    say(f"The objective on the {rows:,} training rows is {result.objective:.4f} ({classes}).{bound}")
     say(f"Wrote {out}. Judge it on rows that it has not seen with `upstep evaluate`.")
 
 
@@ -221,11 +213,8 @@ def frontier(
         from upstep.audit import figures, plots
 
         figures.image_format(plot)
-    stated, table, weights = (
-        Spec.from_toml(spec),
-        source(data, reading),
-        None if class_weight == "none" else class_weight,
-    )
+    stated, table = Spec.from_toml(spec), source(data, reading)
+    weights = None if class_weight == "none" else class_weight
     with cluster(scheduler) as client:
         result = frontier(
             stated, table, points=points, folds=folds, response=response, class_weight=weights, client=client
@@ -237,13 +226,11 @@ def frontier(
             figures.save_image(plot, partial(plots.plot_frontier, result))
         if goal:
             point = result.pick(goal)
-            say(
-                f"Picked λ = {point.recourse_weight:g}: accuracy {point.accuracy:.1%}, recourse {point.recourse_fraction:.1%}."
-            )
+            figured = f"accuracy {point.accuracy:.1%}, recourse {point.recourse_fraction:.1%}"
+            say(f"Picked λ = {point.recourse_weight:g}: {figured}.")
             if model:
-                StrategicClassifier(stated, point.recourse_weight or 0, response, weights).fit(
-                    table, client=client
-                ).policy_.save(model)
+                picked = StrategicClassifier(stated, point.recourse_weight or 0, response, weights)
+                picked.fit(table, client=client).policy_.save(model)
     if written := [str(path) for path in (out, plot, model) if path]:
         say(f"Wrote {', '.join(written)}.")
 

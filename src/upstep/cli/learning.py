@@ -34,30 +34,20 @@ def demo(*, out: Path = Path("upstep-demo"), force: bool = False) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
         write_text(out / name, text)
-    say(
-        f"These loan applicants are synthetic: {len(past):,} to train on, and {len(fresh):,} new ones to judge by.\n"
-    )
+    say(f"These loan applicants are synthetic: {len(past):,} to train on, and {len(fresh):,} to judge by.\n")
 
     spec = Spec.from_toml(out / "spec.toml")
     policy, usual = StrategicClassifier(spec).fit(past).policy_, baselines.logistic_regression(spec, past)
     policy.save(out / "model.json")
     rules = {"Logistic regression": usual, "upstep": policy}
-    show(
-        [side_by_side({name: rule.evaluate(fresh, class_weight="balanced") for name, rule in rules.items()})]
-    )
+    figures = {name: rule.evaluate(fresh, class_weight="balanced") for name, rule in rules.items()}
+    show([side_by_side(figures)])
     denied = fresh.filter(~policy.decide(fresh)).head(4)
     rows = [[str(person.id), str(person)] for person in policy.flipsets(denied, max_changes=2)]
     show([Grid("What a few denied applicants are told", ["Applicant", "Advice"], rows)])
 
-    title = "Synthetic loan applicants"
-    report(
-        policy,
-        fresh,
-        out=out / "report.html",
-        frontier=frontier(spec, past, folds=3),
-        incumbent=usual,
-        title=title,
-    )
+    title, traced = "Synthetic loan applicants", frontier(spec, past, folds=3)
+    report(policy, fresh, out=out / "report.html", frontier=traced, incumbent=usual, title=title)
     say(f"Wrote the data, spec, model and report to {out}. Open {out / 'report.html'}, or try:")
     say(f"  upstep explain {out / 'model.json'} {out / 'new_applicants.csv'} --id {denied['ApplicantID'][0]}")
 

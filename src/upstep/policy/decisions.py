@@ -81,17 +81,13 @@ class Explanation:
 
     def __repr__(self) -> str:
         who = f"Row {self.flipset.row}" + ("" if self.flipset.id is None else f" (ID {self.flipset.id})")
-        lines = [
-            f"{who} is {'approved' if self.approved else 'denied'}: the score is {self.score:.3g}, and approval needs 0."
-        ]
+        decision = "approved" if self.approved else "denied"
+        lines = [f"{who} is {decision}: the score is {self.score:.3g}, and approval needs 0."]
         if self.reasons:
             lines += ["", f"Principal reasons, compared with {self.compared_with}:"]
             lines += [f"  {rank}. {reason}" for rank, reason in enumerate(self.reasons, 1)]
         if self.flipset.plans:
-            lines += [
-                "",
-                "Any one of these wins approval:" if len(self.flipset.plans) > 1 else "This wins approval:",
-            ]
+            lines += ["", f"{'Any one of these' if len(self.flipset.plans) > 1 else 'This'} wins approval:"]
             lines += [f"  {rank}. {plan}" for rank, plan in enumerate(self.flipset.plans, 1)]
         elif not self.approved:
             lines += ["", str(self.flipset)]

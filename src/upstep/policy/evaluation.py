@@ -63,13 +63,8 @@ class Evaluation(Result):
 
     @property
     def outcome_split(self) -> dict[str, float]:
-        return dict(
-            zip(
-                OUTCOMES,
-                (self.approved_as_is, self.by_improving, self.only_by_gaming, self.denied),
-                strict=True,
-            )
-        )
+        shares = (self.approved_as_is, self.by_improving, self.only_by_gaming, self.denied)
+        return dict(zip(OUTCOMES, shares, strict=True))
 
     @property
     def approval_rate(self) -> float:
@@ -167,9 +162,8 @@ def tally(people: People, outcomes: Outcomes) -> Tally:
 
     def sums(cells: np.ndarray, count: int) -> np.ndarray:
         cells = 2 * cells + people.favorable
-        return np.stack([np.bincount(cells, column, 2 * count) for column in columns], 1).reshape(
-            count, 2, len(columns)
-        )
+        totals = [np.bincount(cells, column, 2 * count) for column in columns]
+        return np.stack(totals, 1).reshape(count, 2, len(columns))
 
     groups = {}
     for name, column in people.groups.items():
@@ -194,16 +188,16 @@ def conclude(tallies: Iterable[Tally], spec: Spec, class_weight: ClassWeight, **
     if class_weight is not None:
         factors[:, :ROWS] = (class_factors(class_weight, spec, classes) * classes.sum())[:, None]
         factors[:, SQUARES] **= 2
-    weighting = (
-        "as given" if class_weight is None else "balanced" if class_weight == "balanced" else "weighted"
-    )
+    weighted = weighting(class_weight)
     groups = {
-        name: {
-            key: _figures(sums * factors, weighting, {}, setting) for key, sums in _merge_spellings(values)
-        }
+        name: {key: _figures(sums * factors, weighted, {}, setting) for key, sums in _merge_spellings(values)}
         for name, values in total.groups.items()
     }
-    return _figures(total.everyone * factors, weighting, groups, setting)
+    return _figures(total.everyone * factors, weighted, groups, setting)
+
+
+def weighting(class_weight: ClassWeight) -> str:
+    return "as given" if class_weight is None else "balanced" if class_weight == "balanced" else "weighted"
 
 
 def _merge_spellings(values: dict[str, np.ndarray]) -> list[tuple[str, np.ndarray]]:

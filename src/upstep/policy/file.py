@@ -66,10 +66,10 @@ def read_model(path: str | PathLike[str]) -> tuple[ModelFile, Scorecard]:
 
 
 def _check_reference(reference: Reference, card: Scorecard) -> None:
-    if list(reference.features) != card.slots.spec.names() or len(reference.band_tops) != len(
-        reference.band_counts
-    ):
+    if list(reference.features) != card.slots.spec.names():
         raise ModelError("its reference and its spec do not list the same features in the same order")
+    if len(reference.band_tops) != len(reference.band_counts):
+        raise ModelError("its reference does not have one count for each band of scores")
     for column, (name, profile) in enumerate(reference.features.items()):
         if len(profile.counts) != len(count_cells(card.slots, column, profile.edges, np.empty(0))):
             raise ModelError(f"the reference counts of {name} do not fit its edges or categories")

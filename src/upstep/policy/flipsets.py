@@ -159,9 +159,8 @@ def named(names: list[str] | tuple[str, ...], codes: np.ndarray) -> pl.Series:
 
 def advice_frame(game: Game, advice: Advice) -> pl.DataFrame:
     lines, features = advice.lines, game.card.slots.features
-    roles = np.array(
-        [*(ROLE_NAMES.index(_role(feature, False)) for feature in features), len(ROLE_NAMES)], np.uint8
-    )[lines.column]
+    by_column = [ROLE_NAMES.index(_role(feature, False)) for feature in features]
+    roles = np.array([*by_column, len(ROLE_NAMES)], np.uint8)[lines.column]
     if any(feature.withhold_cost for feature in features):
         roles[np.isnan(lines.new) & (lines.plan > 0)] = ROLE_NAMES.index("manipulable")
     columns = {

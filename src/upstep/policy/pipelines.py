@@ -75,9 +75,8 @@ def read_sklearn(model: Any, spec: Spec, cutoff: float | None) -> Imported:
     by_name = {header_key(source.name): source for source in inputs}
     for source in inputs:
         if source.used and header_key(source.name) not in map(header_key, spec.features):
-            raise ModelError(
-                f"the model scores {source.name!r}, which the spec does not list.{suggest(source.name, spec.features)}"
-            )
+            hint = suggest(source.name, spec.features)
+            raise ModelError(f"the model scores {source.name!r}, which the spec does not list.{hint}")
         if source.linear + source.binned + (source.levels is not None) > 1:
             raise ModelError(
                 f"the model uses {source.name!r} in more than one way: as a line, bins or categories."
@@ -166,8 +165,9 @@ def _follow(step: Any, columns: _Columns, classifier: Any) -> _Columns:
             flow.source.takes_unknown = getattr(step, "handle_unknown", "ignore") != "error"
         return [None] * len(step.get_feature_names_out())
     raise ModelError(
-        f"the step {type(step).__name__} is not supported as it is set up. upstep reads scalers that do not clip, "
-        "SimpleImputer, encoders of unscaled columns, KBinsDiscretizer, Binarizer and feature selectors."
+        f"the step {type(step).__name__} is not supported as it is set up. upstep reads scalers that do not "
+        "clip, SimpleImputer, encoders of unscaled columns, KBinsDiscretizer, Binarizer and feature "
+        "selectors."
     )
 
 

@@ -171,7 +171,7 @@ class Policy(Result):
         return replace(self, response=response)
 
     def with_spec(self, **changes: Any) -> Self:
-        """Return the same rule with other top-level keys in its spec, such as `budget`, `rules` or `groups`."""
+        """Return the same rule with other top-level keys in its spec, such as `budget` or `rules`."""
         spec = resolve(self.spec.replace(**changes), None)
         return replace(self, card=make_scorecard(spec, self.weights, self.intercept))
 
@@ -193,7 +193,7 @@ class Policy(Result):
     def decisions(
         self, X: Any, *, reasons: ReasonMethod | None = "cutoff", client: Any = None
     ) -> pl.DataFrame:
-        """Return a line a row: its ID, decision, score and, if the model has a reference, up to four reasons."""
+        """Return each row's ID, decision, score and, if the model has a reference, up to four reasons."""
         return pl.concat(self._decision_frames(X, reasons, client))
 
     def write_decisions(
@@ -327,7 +327,7 @@ class Policy(Result):
         return export.points_table(self.card, self.calibration, base_points, base_odds, double_odds)
 
     def to_sql(self, table: str = "applicants") -> str:
-        """Return a query that adds `upstep_score` and `approved`, both NULL for a row that cannot be scored."""
+        """Return a query that adds `upstep_score` and `approved`: NULL for a row that cannot be scored."""
         return export.to_sql(self.card, table)
 
     def to_polars(self) -> pl.DataFrame:

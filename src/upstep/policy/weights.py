@@ -22,9 +22,8 @@ def named_weights(card: Scorecard) -> dict[str, dict[str, float]]:
 def make_scorecard(spec: Spec, coef: Any, intercept: Any) -> Scorecard:
     """Check weights against a resolved spec. They come in spec order, or by feature and then by label."""
     for name, feature in spec.features.items():
-        if "auto" in (feature.bins, feature.categories) or (
-            feature.disclose_cost and feature.disclose_value is None
-        ):
+        undisclosed = feature.disclose_cost and feature.disclose_value is None
+        if undisclosed or "auto" in (feature.bins, feature.categories):
             raise ModelError(f"{name} leaves its bins, categories or disclose_value to training. State them.")
     if any(block.correlation == "data" for block in spec.cost_blocks):
         raise ModelError('a cost block has correlation = "data", which needs reference data.')
@@ -34,12 +33,10 @@ def make_scorecard(spec: Spec, coef: Any, intercept: Any) -> Scorecard:
     try:
         weights = np.array(_in_order(slots, coef) if isinstance(coef, Mapping) else coef, float).ravel()
         constant = float(np.asarray(intercept, float).item())
+    except ModelError:
+        raise
     except (TypeError, ValueError) as error:
-        raise (
-            error
-            if isinstance(error, ModelError)
-            else ModelError(f"the weights and the intercept must be numbers ({error}).")
-        ) from None
+        raise ModelError(f"the weights and the intercept must be numbers ({error}).") from None
     if len(weights) != slots.size:
         tabled = [spec.names()[column] for column in slots.tabled]
         hint = f" {listing(tabled)} have bins, categories, codes or missing values." if tabled else ""

@@ -63,9 +63,8 @@ class FeasibleResponse:
         for person in () if moves.proved.all() else np.flatnonzero(~moves.proved):
             own = _select(request, slice(person, person + 1))
             general = self.solve_generally(card, values[person], scores[person], using, own)
-            moves.proved[person] = general.proved[0] and general.cost[0] <= moves.cost[person] * (
-                1 + FINE_GAP
-            )
+            no_worse = general.cost[0] <= moves.cost[person] * (1 + FINE_GAP)
+            moves.proved[person] = general.proved[0] and no_worse
             if general.cost[0] < moves.cost[person]:
                 moves.values[person], moves.cost[person] = general.values[0], general.cost[0]
         return moves

@@ -26,7 +26,8 @@ def solve_with_scip(
 ) -> tuple[bool, bool]:
     """Solve the person laid out in the workspace, and leave the move there as the pinned point.
 
-    The gain must pass the need by `excess`, in units of the steepest. Return whether a move was found, and whether that answer is proved.
+    The gain must pass the need by `excess`, in units of the steepest slope. Return whether a move was
+    found, and whether that answer is proved.
     """
     with _ONE_AT_A_TIME:
         program = _Program(problem, work)

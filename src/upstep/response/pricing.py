@@ -33,8 +33,8 @@ def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> flo
     """List the node's rows that join several levers, and set up the quadratic programs that they need.
 
     A lever joins its group's program once the node leaves it one segment. Until then it is priced
-    alone, and each row gives it the benefit of the doubt. Return a bound on the cost of crossing the programs'
-    ranges from corner to corner.
+    alone, and each row gives it the benefit of the doubt. Return a bound on the cost of crossing the
+    programs' ranges from corner to corner.
     """
     goal, boxes, vectors = work.goal[0], work.boxes[node], work.vectors
     for index in range(goal.linked):
@@ -233,10 +233,6 @@ def totals(problem: Problem, work: Workspace, point: Array) -> tuple[float, floa
             for index in range(group.first, group.end):
                 own = 2 * point[index].position * problem.levers[index].scale
                 for other in range(group.first, index):
-                    cost += (
-                        own
-                        * problem.curvature[index, other]
-                        * point[other].position
-                        * problem.levers[other].scale
-                    )
+                    theirs = point[other].position * problem.levers[other].scale
+                    cost += own * problem.curvature[index, other] * theirs
     return gain, cost

@@ -44,7 +44,8 @@ GOAL = record(
     # Either the cheapest move that gains `need`, or the most gain within `budget` (a cost²).
     # Only a move that gains `least_gain` for at most `most_cost` would beat the best so far.
     # `open_cost` is the least that a move could cost in the nodes that the search could not settle.
-    floats="need aim budget least_gain most_cost best_gain best_cost gap least_gap quantum price_cap open_cost",
+    floats="need aim budget least_gain most_cost best_gain best_cost "
+    "gap least_gap quantum price_cap open_cost",
     integers="levers linked max_changes rows",
     flags="cheapest found unsure",
 )

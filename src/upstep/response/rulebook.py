@@ -64,7 +64,7 @@ class Rulebook:
         return Sides(np.array(terms, TERM), np.array(sides, SIDE))
 
     def breaks(self, old: np.ndarray, new: np.ndarray | None = None, tolerance: float = 0.0) -> np.ndarray:
-        """Flag, for each person and rule, a move that breaks or worsens it; without `new`, that it is broken."""
+        """Flag each rule that each move breaks or worsens or, without `new`, that is broken already."""
         old = _plain(old)
         flags = self._applies(old)
         _breaks(

@@ -38,9 +38,7 @@ def synthetic_applicants(rows: int, seed: int = 0) -> pl.DataFrame:
     purposes = np.array(["Business", "Consolidation", "Car", "Home"])
     return pl.DataFrame(
         {
-            "ApplicantID": pl.select(
-                pl.format("S{}", pl.int_range(rows).cast(pl.String).str.zfill(6))
-            ).to_series(),
+            "ApplicantID": "S" + pl.int_range(rows, eager=True).cast(pl.String).str.zfill(6),
             "Region": np.array(["North", "South", "Coast"])[region],
             "Income": income.astype(int),
             "YearsOfHistory": pl.Series(np.where(no_file, np.nan, history), nan_to_null=True).cast(pl.Int64),

@@ -98,7 +98,10 @@ class Reproduction(Result):
             [f"{weight:g}", f"{weight / 2:g}", percent(accuracy), percent(recourse)]
             for weight, accuracy, recourse in self.sweep.iter_rows()
         ]
-        figure_note = "The paper prints no values for its figure, only a trade-off past λ = 1. From Eq. 4's λ = 2 on, approving everyone is optimal."
+        figure_note = (
+            "The paper prints no values for its figure, only a trade-off past λ = 1. From Eq. 4's λ = 2 on, "
+            "approving everyone is optimal."
+        )
         return [
             Grid(
                 "Table 1",

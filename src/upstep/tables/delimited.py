@@ -55,9 +55,7 @@ class _Table:
     delimiter: str
     layout: Layout
     skipped_lines: int
-    types: dict[int, type[pl.DataType]] = field(
-        default_factory=dict
-    )  # of columns that polars can parse itself
+    types: dict[int, type[pl.DataType]] = field(default_factory=dict)  # of columns that polars can parse
     notation: Notation = field(default_factory=Notation)
 
     def read(self, start: int, end: int, last: bool) -> Part:

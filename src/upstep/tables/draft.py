@@ -58,9 +58,8 @@ def draft_spec(data: Any, label: str, favorable: Level | list[Level] | tuple[Lev
             draft.features[name] = _describe(name, column, complete)
     if not 0 < len(draft.features) <= MAX_FEATURES:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in list(draft.left_out.items())[:5])
-        raise DataError(
-            f"{len(draft.features):,} columns can be scored, but a spec takes 1 to {MAX_FEATURES:,}. {reasons}"
-        )
+        count = len(draft.features)
+        raise DataError(f"{count:,} columns can be scored, but a spec takes 1 to {MAX_FEATURES:,}. {reasons}")
 
     lines = [_GUIDE, f"label = {_toml(label)}", f"favorable = {_toml(wanted)}{note}", "budget = 2.0"]
     if draft.id:

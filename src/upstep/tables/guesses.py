@@ -53,9 +53,8 @@ def is_identifier(name: str, column: pl.Series) -> bool:
 
 
 def is_date(column: pl.Series) -> bool:
-    return column.dtype == pl.String and 2 * column.str.contains(
-        r"^\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}"
-    ).sum() > len(column)
+    pattern = r"^\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}"
+    return column.dtype == pl.String and 2 * column.str.contains(pattern).sum() > len(column)
 
 
 def is_sampling_weight(name: str) -> bool:

@@ -29,7 +29,7 @@ def read_table(path: str | PathLike[str], spec: Spec | None = None) -> pl.DataFr
 
 
 def whole_column(parts: list[Part], name: str, may_be_numbers: bool, mostly: bool = False) -> pl.Series:
-    """Join one column of all parts. With `mostly`, a few unreadable cells become null, and the rest numbers."""
+    """Join one column of all parts. With `mostly`, it is numbers even if a few cells must become null."""
     columns = [part.series(name) for part in parts]
     if may_be_numbers and any(column.dtype == pl.String for column in columns):
         numbers, words = map(
@@ -47,7 +47,6 @@ def whole_column(parts: list[Part], name: str, may_be_numbers: bool, mostly: boo
         )
         if numbers >= words if mostly else lossless:
             columns = [values for values, _ in parsed]
-    joined = pl.concat(
-        [column.to_frame(name) for column in columns], how="vertical_relaxed", rechunk=False
-    ).to_series()
+    frames = [column.to_frame(name) for column in columns]
+    joined = pl.concat(frames, how="vertical_relaxed", rechunk=False).to_series()
     return joined.str.strip_chars() if joined.dtype == pl.String else joined

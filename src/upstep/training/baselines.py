@@ -72,7 +72,7 @@ def authors_method(
     response: ResponseName = "feasible",
     seed: int = 0,
 ) -> Policy:
-    """Train as the paper's authors do. It assumes ideal people; `response` is only how the policy is judged."""
+    """Train as the paper's authors do, for ideal people. `response` is only how the policy is judged."""
     return train_as_authors(_load(spec, X, y), Settings(recourse_weight, response), seed)
 
 

@@ -79,9 +79,8 @@ class Design:
         matrix = np.empty((self.size, len(values)), np.float32)
         plain = [block for block in self.blocks if block.column not in self.slots.tabled]
         columns, places = [block.column for block in plain], [block.span.start for block in plain]
-        means, deviations = (np.array([[b.mean, b.deviation or np.inf] for b in plain]).reshape(-1, 2).T)[
-            ..., None
-        ]
+        means = np.array([block.mean for block in plain])[:, None]
+        deviations = np.array([block.deviation or np.inf for block in plain])[:, None]
         size = max(256, 2**16 // max(len(plain), 1))
         for start in range(0, len(values), size):
             rows = values[start : start + size].T[columns]

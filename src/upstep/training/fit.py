@@ -142,14 +142,7 @@ def _explore(spec: Spec, census: Census, settings: Settings, sample: Sample) -> 
         best, cut = bench.pick(explore(bench), settings)
     place = np.searchsorted(best.cuts, cut)
     objective, rate = (float(best.figures[name][place]) for name in ("objective", "approval_rate"))
-    return _Lead(
-        bench.design,
-        best.job,
-        bench.observations,
-        cut,
-        objective,
-        rate,
-    )
+    return _Lead(bench.design, best.job, bench.observations, cut, objective, rate)
 
 
 def _finish(lead: _Lead, population: Population, settings: Settings) -> tuple[_Lead, float]:
@@ -172,9 +165,8 @@ def _finish(lead: _Lead, population: Population, settings: Settings) -> tuple[_L
     place = np.searchsorted(cuts[winner], cut)
     objective, rate = (float(scans[winner][name][place]) for name in ("objective", "approval_rate"))
     job = lead.job._replace(parameters=versions[winner])
-    return _Lead(lead.design, job, lead.observations, cut, objective, rate), scan.gap(
-        counts[winner], settings, factors
-    )
+    finished = replace(lead, job=job, cut=cut, objective=objective, approval_rate=rate)
+    return finished, scan.gap(counts[winner], settings, factors)
 
 
 def _on_all_rows(lead: _Lead, population: Population, settings: Settings, factors: np.ndarray) -> np.ndarray:
@@ -209,13 +201,14 @@ def _count(game: Game, settings: Settings, cuts: np.ndarray, people: People) -> 
 def _why_extreme(result: Fit, population: Population, settings: Settings) -> str:
     weight = population.census.weight
     favorable = (class_factors(settings.class_weight, population.spec, weight) * weight)[1]
+    balance = f"With {favorable:.0%} of the weight favorable"
     if result.approval_rate > 0.5:
         said = f"The rule approves nearly everyone ({result.approval_rate:.1%} once people respond)."
-        alone = favorable + settings.recourse_weight
-        why = f"With {favorable:.0%} of the weight favorable and λ = {settings.recourse_weight:g}, approving all scores {alone:.3f}"
+        reward = settings.recourse_weight
+        why = f"{balance} and λ = {reward:g}, approving all scores {favorable + reward:.3f}"
         remedy = "Lower recourse_weight, balance the classes, or add features that predict the label."
     else:
         said = f"The rule denies nearly everyone ({1 - result.approval_rate:.1%} once people respond)."
-        why = f"With {favorable:.0%} of the weight favorable, denying all scores {1 - favorable:.3f}"
+        why = f"{balance}, denying all scores {1 - favorable:.3f}"
         remedy = "Raise recourse_weight, balance the classes, or add features that predict the label."
     return f"{said} {why}, and no more selective rule did better. {remedy}"

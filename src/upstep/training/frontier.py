@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from upstep import progress
 from upstep.display import Grid, Result, percent
 from upstep.errors import DataError, GoalError, UpstepError
-from upstep.policy.evaluation import conclude, play
+from upstep.policy.evaluation import conclude, play, weighting
 from upstep.policy.game import Game
 from upstep.response.interface import ResponseName
 from upstep.spec import Spec
@@ -42,9 +42,8 @@ BASELINES = {
 ANCHORS = (0.0, 0.5, 0.75)  # weights are retrained at these λ; the points between differ in threshold
 HIGHEST_WEIGHT, MOST_POINTS, MOST_FOLDS = 0.95, 200, 20
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
-_AS_GIVEN = (
-    "approved_as_is", "by_improving", "only_by_gaming", "denied", "approval_rate", "bad_rate", "locked_out", "burden", "recourse_gap",
-)  # fmt: skip
+_SPLIT = ("approved_as_is", "by_improving", "only_by_gaming", "denied")
+_AS_GIVEN = (*_SPLIT, "approval_rate", "bad_rate", "locked_out", "burden", "recourse_gap")
 
 
 class Point(Document):
@@ -94,10 +93,9 @@ class Frontier(Result):
             raise GoalError("max_recourse_gap needs `groups` in the spec, and those columns in the table.")
         # Points are too far apart to hit a rate, so within their range the nearest one meets the target.
         for name in ("approval_rate", "bad_rate"):
-            if (target := getattr(goal, name)) is not None and figures[name].min() <= target <= figures[
-                name
-            ].max():
-                rates = figures[name] if name == "approval_rate" else figures[name][figures[name] <= target]
+            target, rates = getattr(goal, name), figures[name]
+            if target is not None and rates.min() <= target <= rates.max():
+                rates = rates if name == "approval_rate" else rates[rates <= target]
                 goal = replace(goal, **{name: float(rates[np.abs(rates - target).argmin()])})
         missed = misses(goal, figures) if limits(goal) else np.zeros(len(accuracy))
         merit = accuracy
@@ -135,12 +133,12 @@ class Frontier(Result):
                 f"λ = {point.recourse_weight:.3g}" if point.rule == OURS else point.rule,
                 f"{point.accuracy:.1%} ±{100 * point.accuracy_error:.1f}",
                 f"{point.recourse_fraction:.1%} ±{100 * point.recourse_fraction_error:.1f}",
-                *(percent(getattr(point, name), 0) for name in (*_AS_GIVEN[:4], "locked_out")),
+                *(percent(getattr(point, name), 0) for name in (*_SPLIT, "locked_out")),
             ]
             for point in (*self.points, *self.baselines)
         ]
         header = ["Rule", "Accuracy", "Recourse", "As is", "Improve", "Game", "Denied", "Locked"]
-        note = "± is one standard error over the folds. The outcome split and lock-out are of the population as given."
+        note = "± is one standard error over the folds. The last five columns are of the population as given."
         return [Grid(self.setting, header, rows, note)]
 
 
@@ -190,10 +188,10 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
         )
         means = table.mean().fill_null(np.nan).row(0, named=True)
         summary.append(Point(rule=rule, recourse_weight=weight, **means, **errors.row(0, named=True)))
-    classes = {None: "as given", "balanced": "balanced"}.get(
-        str(settings.class_weight) if settings.class_weight else None, "weighted"
+    setting = (
+        f"{len(people):,} rows in {folds} held-out folds; {settings.response} people; "
+        f"accuracy with classes {weighting(settings.class_weight)}"
     )
-    setting = f"{len(people):,} rows in {folds} held-out folds; {settings.response} people; accuracy with classes {classes}"
     return Frontier(
         tuple(summary[: len(weights)]),
         tuple(summary[len(weights) :]),

@@ -41,9 +41,8 @@ class NormReach:
     def __call__(self, theta: np.ndarray, using: str, budget: float) -> Reach:
         direction = self.metrics[using] @ theta
         norm = np.sqrt(theta @ direction + SMOOTHING**2)
-        return np.float32(
-            budget * (norm - SMOOTHING)
-        ), lambda pull: float(pull.sum()) * budget / norm * direction  # type: ignore[return-value]
+        reach = np.array(budget * (norm - SMOOTHING), np.float32)
+        return reach, lambda pull: float(pull.sum()) * budget / norm * direction
 
 
 @dataclass(frozen=True)
@@ -82,13 +81,8 @@ class RelaxedReach:
         from upstep.training.waterfill import LANES, water_fill  # Numba is slow to import
 
         count, people = self.improvable if using == "improvable" else len(self.places), self.matrix.shape[1]
-        places, ratios, steps, menus = (
-            self.places[:count],
-            self.ratios[:count],
-            self.steps[:count],
-            self.menus[using],
-        )
-        single = theta.astype(np.float32)
+        places, ratios, steps = self.places[:count], self.ratios[:count], self.steps[:count]
+        menus, single = self.menus[using], theta.astype(np.float32)
         most = min(budget * (1 + 1e-6), FARTHEST)
         caps = np.where(steps > 0, np.floor(most / np.maximum(steps, 1e-9)) * steps, most).astype(np.float32)
         fees, ends = self._affordable(using, budget), np.cumsum([0, *(len(menu.codes) for menu in menus)])
@@ -119,9 +113,8 @@ class RelaxedReach:
             gradient[places] = moves @ pull * ratios
             for menu, first, end in zip(menus, ends, ends[1:], strict=False):
                 taken = shares[first:end]
-                gradient[menu.span] += taken @ pull @ menu.codes - self.matrix[menu.span] @ (
-                    pull * taken.sum(axis=0)
-                )
+                left_behind = self.matrix[menu.span] @ (pull * taken.sum(axis=0))
+                gradient[menu.span] += taken @ pull @ menu.codes - left_behind
             return gradient
 
         return reach, pull_back

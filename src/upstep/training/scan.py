@@ -46,16 +46,15 @@ def _rewards_gaming(game: Game) -> bool:
     """Whether manipulation can gain anything: by its own weights, or by freeing what a rule holds."""
     card, features = game.card, game.spec.features
     for column, feature in enumerate(card.slots.features):
-        if (feature.role == "manipulable" or feature.withhold_cost) and card.weights[
-            card.slots.of(column)
-        ].any():
+        weights = card.weights[card.slots.of(column)]
+        if (feature.role == "manipulable" or feature.withhold_cost) and weights.any():
             return True
     roles = ({features[name].role for name in rule.features} for rule in game.response.referee.rules)
     return any("manipulable" in own and len(own) > 1 for own in roles)
 
 
 def find_cuts(margins: Margins, settings: Settings) -> np.ndarray:
-    """Return a threshold in each gap between margins. Staying clear of them keeps rounding out of decisions."""
+    """Return a threshold in the middle of each gap between margins, where rounding cannot matter."""
     every = bool(limits(settings.goal)) or settings.responsive_share < 1
     distinct = {id(own): own for key, own in margins.items() if key != BEST and (every or key != STAY)}
     ordered = np.sort(np.concatenate(list(distinct.values())))

@@ -48,9 +48,7 @@ class Batch:
     favorable: np.ndarray  # 1 or 0
     weights: np.ndarray  # those of all batches sum to 1
     reach: SmoothReach
-    wrong_way: (
-        np.ndarray
-    )  # (features with a direction, coordinates): the forbidden part of Sθ, in unit_change
+    wrong_way: np.ndarray  # see the function of this name
     corrections: dict[tuple[str, float], np.ndarray] = field(default_factory=dict)  # exact over smooth reach
     recourse_bonus: np.ndarray | None = None  # added to λ, person by person
     _stakes: dict[tuple, list[tuple[np.ndarray, np.ndarray]]] = field(default_factory=dict, init=False)

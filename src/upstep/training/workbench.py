@@ -108,16 +108,11 @@ class Workbench:
     def assess(self, job: Job) -> Candidate:
         game = Game(self.design.scorecard(job.parameters[:-1]), self.settings.response, self.response)
         if self._always_exact:
-            return self._scan(
-                job, game, scan.exact_margins(game, self.settings, self.people.values), exact=True
-            )
-        scores = job.parameters[:-1].astype(np.float32) @ self.batch.matrix
-        return self._scan(
-            job,
-            game,
-            scan.find_margins(game, self.settings, self.people.values, scores, RANKING_GAP),
-            exact=False,
-        )
+            margins = scan.exact_margins(game, self.settings, self.people.values)
+        else:
+            scores = job.parameters[:-1].astype(np.float32) @ self.batch.matrix
+            margins = scan.find_margins(game, self.settings, self.people.values, scores, RANKING_GAP)
+        return self._scan(job, game, margins, self._always_exact)
 
     def figures(self, candidate: Candidate, settings: Settings) -> dict[str, np.ndarray]:
         """Return a candidate's figures under settings that may have another λ."""
@@ -138,7 +133,7 @@ class Workbench:
     def pick(
         self, candidates: list[Candidate], settings: Settings, exact: bool = True
     ) -> tuple[Candidate, float]:
-        """Return the best candidate and its cut. A coarse scan names the winner, and the exact one its cut."""
+        """Return the best candidate, by the coarse scan, and its cut, by the exact one."""
         scans = [self.figures(candidate, settings) for candidate in candidates]
         games, cuts = [c.game for c in candidates], [c.cuts for c in candidates]
         place, cut = select(settings.goal, games, cuts, scans, Kept([self.people]))
