@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from randomness import as_table, every_move, random_case
 
+from upstep import Policy, Spec
 from upstep.response.moves import Request
 
 SEEDS = range(int(os.environ.get("UPSTEP_TEST_SEEDS", 60)))
@@ -79,3 +80,42 @@ def test_mixed_moves_match_scip(seed):
             more, less = (response.reach(policy.card, old[None], using, cost * f)[0] for f in (1.001, 0.999))
             assert scores[row] + more >= -1e-9
             assert scores[row] + less < 1e-9 or cost < 1e-6
+
+
+def least_squared_costs(menus, most):
+    """Return the least cost² of each whole gain up to `most`, by dynamic programming over (gain, cost²)."""
+    least = np.append(0, np.full(most, np.inf))
+    for menu in menus:
+        least = np.min([np.append(np.full(g, np.inf), least)[: most + 1] + c for g, c in menu], axis=0)
+    return least
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_many_stepped_features_and_a_follower_match_dynamic_programming(seed):
+    rng = np.random.default_rng(seed)
+    size = int(rng.choice([5, 12, 40]))
+    highs, weights = rng.choice([1, 4, 30], size), rng.integers(1, 40, size + 1)
+    units, years = np.sqrt(highs) * rng.uniform(0.5, 3, size), int(rng.integers(1, 4))
+    features = {
+        f"f{j}": {"role": "improvable", "direction": "up", "min": 0, "max": high, "unit_change": unit}
+        for j, (high, unit) in enumerate(zip(highs.tolist(), units.tolist(), strict=True))
+    }
+    features["age"] = {"role": "unactionable", "follows": True}
+    spec = Spec(
+        features={name: keys | {"step": 1} for name, keys in features.items()},
+        rules=[{"require": f"change(age) >= {years} * change(f0)"}],
+    )
+    values = np.column_stack([rng.integers(0, highs + 1, (8, size)), np.full(8, 30)]).astype(float)
+    policy = Policy.from_linear(weights, -(values @ weights).max() - 1, spec)
+    costs = policy.flipsets(values).cost
+    reaches = policy.game.response.reach(policy.card, values, "improvable", 2)
+    gains = weights[:-1] + np.eye(size, dtype=int)[0] * years * weights[-1]
+    for row, score in enumerate(policy.score(values)):
+        rooms = (highs - values[row, :-1]).astype(int)
+        menus = [
+            [(steps * gain, (steps / unit) ** 2) for steps in range(room + 1)]
+            for gain, unit, room in zip(gains, units, rooms, strict=True)
+        ]
+        least = least_squared_costs(menus, int(rooms @ gains))
+        assert costs[row] == pytest.approx(np.sqrt(least[int(-score) :].min(initial=np.inf)), abs=1e-6)
+        assert reaches[row] == pytest.approx(np.flatnonzero(least <= 4).max())

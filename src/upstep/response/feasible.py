@@ -15,7 +15,7 @@ from upstep.threads import parallel_map
 
 # The search gives up on a person after this many nodes times levers, which is about a second.
 MAX_EFFORT = 30_000_000
-REACH_EFFORT = 300_000  # training settles for the best move found by then
+ROUGH_EFFORT = 300_000  # where a gap is allowed, the best move found by then will do
 RULE_TOLERANCE = 1e-7  # in cost units
 # For each attempt, in rounding errors of the score: the gain that counts as enough, and the gain to aim for.
 _ALLOWANCES = np.array([[-1, 4], [4, 8], [1e3, 2e3], [1e6, 2e6]])
@@ -46,7 +46,8 @@ class FeasibleResponse:
 
         def solve(rows: slice) -> np.ndarray:
             block = np.array(values[rows], order="C")
-            return self._search(card, block, _NO_NEEDS, using, Request(budget, gap=gap), REACH_EFFORT)[0]
+            effort = ROUGH_EFFORT if gap else MAX_EFFORT
+            return self._search(card, block, _NO_NEEDS, using, Request(budget, gap=gap), effort)[0]
 
         return np.concatenate(parallel_map(solve, self._blocks(len(values), using)))
 

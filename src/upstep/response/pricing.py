@@ -50,7 +50,7 @@ def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> flo
                 if problem.rows[row].lever == SEVERAL:
                     work.active[count, ROW], work.active[count, GROUP] = row, clause.group
                     count += 1
-    goal.rows = count
+    count = goal.rows = _presolve(problem, work, boxes, count, headroom) if count else 0
 
     for place in range(count):
         row, group = work.active[place, ROW], problem.groups[work.active[place, GROUP]]
@@ -70,6 +70,37 @@ def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> flo
         vectors[SLOPE, index] = work.segments[box.first].slope / scale if choice.joint else 0.0
         width += np.sqrt(choice.curve) * (high - low)
     return width
+
+
+@inlined
+def _presolve(problem: Problem, work: Workspace, boxes: Array, count: int, headroom: Array) -> int:
+    """Narrow stepped levers to what the listed rows allow. Keep and count the rows that could still break."""
+    for _ in range(2):
+        kept = 0
+        for place in range(count):
+            row, owner = work.active[place, ROW], work.active[place, GROUP]
+            group = problem.groups[owner]
+            least = most = 0.0
+            for index in range(group.first, group.end):
+                low, high = extent(work.segments, boxes[index])
+                factor = problem.factors[row, index] * problem.levers[index].scale
+                least += min(factor * low, factor * high)
+                most += max(factor * low, factor * high)
+            if most <= headroom[row] + 1e-11:
+                continue
+            work.active[kept, ROW], work.active[kept, GROUP] = row, owner
+            kept += 1
+            slack = headroom[row] - least + 1e-8 + 1e-12 * abs(least)
+            for index in range(group.first, group.end):
+                box, factor = boxes[index], problem.factors[row, index] * problem.levers[index].scale
+                if factor != 0 and work.choices[index].whole and abs(least) < 1e7:
+                    low, high = extent(work.segments, box)
+                    steps = np.floor(slack / abs(factor))
+                    box.low, box.high = (
+                        (low, min(high, low + steps)) if factor > 0 else (max(low, high - steps), high)
+                    )
+        count = kept
+    return count
 
 
 @inlined

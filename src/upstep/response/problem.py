@@ -104,7 +104,7 @@ class Model:
         rules = [rule for rule in rules if _moved_by(rule.when + rule.require) & self._moving]
         clauses = []
         for name in (name for name, f in features.items() if f.follows and name in self._moving):
-            cases = [[_Row(_change(name, 1)), _Row(_change(name, -1))]]
+            cases = []
             for rule in rules:
                 for pushing in (i for case in rule.require for i in case if name in i.new):
                     factor = pushing.new[name]
@@ -115,7 +115,8 @@ class Model:
                         _Row(_change(name, np.sign(factor))),
                     ]
                     cases += [[*map(_Row, case), *tight] for case in rule.when]
-            clauses.append(_Clause(cases, None))
+            # Staying comes last, since the search turns to these cases only once the follower has moved.
+            clauses.append(_Clause([*cases, [_Row(_change(name, 1)), _Row(_change(name, -1))]], None))
         for rule in rules:
             required = [[_Row(inequality, rule) for inequality in case] for case in rule.require]
             clauses.append(_Clause(required + [list(map(_Row, case)) for case in rule.unless], rule))

@@ -35,11 +35,13 @@ CLAUSE = record(integers="first end group", flags="follower")
 GROUP = record(integers="first end", flags="correlated")
 
 # A lever as one person has it. `stay` is the segment that holds position 0.
-CHOICE = record(floats="curve", integers="lever first last stay", flags="whole counts coupled joint")
+CHOICE = record(floats="curve", integers="lever first last stay", flags="whole counts coupled joint swapped")
 # Within a segment, gain = base + slope·position and cost² = fee + curve·position².
 SEGMENT = record(floats="low high base slope pull fee raw_low raw_high")
 BOX = record(floats="low high", integers="first last", flags="counted")  # what a node leaves of a lever
 POINT = record(floats="position profit", integers="segment")
+SWAP = record(floats="position loss gain cost", integers="lever segment")  # see sweep.py
+STEP = record(floats="loss gain cost", integers="swap")  # the totals once this swap is made
 GOAL = record(
     # Either the cheapest move that gains `need`, or the most gain within `budget` (a cost²).
     # Only a move that gains `least_gain` for at most `most_cost` would beat the best so far.
@@ -82,6 +84,8 @@ class Workspace(NamedTuple):
     chosen: Array  # (nodes, clauses)
     prices: Array  # (nodes,): where each node starts its search
     points: Array  # (5, levers): three to work with, the best so far, and the general solver's
+    swaps: Array
+    path: Array
     enforced: Array  # (clauses,): plain rules that some point has broken
     active: Array  # (rows, 3): row, its group, and its place in the working set
     vectors: Array  # see quadratic.py
@@ -105,6 +109,8 @@ def workspace(problem: Problem) -> Workspace:
         np.empty((depth, clauses), np.int32),
         np.empty(depth),
         np.empty((5, levers), POINT),
+        np.zeros(48 + levers // 2, SWAP),
+        np.empty(levers + 1, STEP),
         np.empty(clauses, np.bool_),
         np.empty((rows, 3), np.int32),
         np.empty((12, max(linked, rows))),

@@ -2,12 +2,14 @@
 
 Both ask where the priced points of pricing.py cross a target: the gain that is needed, or the budget.
 A node is finished when its bound shows that it cannot beat the best move so far. Otherwise the crossing
-point has a flaw, or lies in a jump between two points, and branching.py splits the node there.
+point has a flaw, or lies in a jump between two points, and branching.py splits the node there, unless
+sweep.py can try all that is left of it.
 """
 
 import numpy as np
 
 from upstep.response.branching import FRACTION, NOTHING, RULE, SEGMENTS, TROUBLE, branch, find_flaw, find_jump
+from upstep.response.incumbent import beats, keep, promise
 from upstep.response.jit import inlined, kernel
 from upstep.response.person import lay_out, read_off
 from upstep.response.pricing import couple, respond, snap, totals
@@ -24,6 +26,7 @@ from upstep.response.records import (
     Problem,
     Workspace,
 )
+from upstep.response.sweep import sweep
 
 TOP_PRICE = 1e60  # as good as infinite
 LINKED_PRICE = 1e7  # the most that a quadratic program can bear, times its steepest slope
@@ -153,7 +156,7 @@ def _explore(
         is_over = gain >= goal.need if goal.cheapest else cost > goal.budget
         # Linked levers are never priced above the cap. This bounds the gain that they may have missed.
         doubt = width * (2 * np.sqrt(cost) + width) / (2 * goal.price_cap) if price > goal.price_cap else 0.0
-        if not blended and _promise(goal, price, gain + doubt, cost) < 0:
+        if not blended and promise(goal, price, gain + doubt, cost) < 0:
             return NOTHING, 0, 0, 0
         if price >= TOP_PRICE and not is_over:
             if gain + doubt * goal.cheapest < goal.least_gain:
@@ -170,18 +173,18 @@ def _explore(
         final = blended or (price == 0 if is_over else price >= TOP_PRICE)
         final |= acceptable and (gain <= 2 * goal.aim - goal.need if goal.cheapest else miss <= 1e-11 * cost)
         near = final or miss <= 0.02 * cost
-        better = acceptable and (cost <= goal.most_cost if goal.cheapest else gain > goal.best_gain)
+        better = beats(goal, gain, cost)
         if near or better:
             kind, index = find_flaw(problem, work, node, points[slot], headroom, earlier)
             if kind == NOTHING and better:
-                _keep(work, points[slot], gain, cost)
-            if kind == NOTHING and (final or _promise(goal, price, gain + doubt, cost) < 0):
+                keep(work, points[slot], gain, cost)
+            if kind == NOTHING and (final or promise(goal, price, gain + doubt, cost) < 0):
                 return NOTHING, 0, 0, 0
             if kind == FRACTION:  # splitting many steps from the optimum would creep toward it
                 near &= miss * abs(points[slot, index].position) <= 0.2 * cost
             eager = kind == RULE and problem.clauses[index].follower
             if kind != NOTHING and (
-                final or eager or (near and miss <= 0.3 * _promise(goal, price, gain, cost))
+                final or eager or (near and miss <= 0.3 * promise(goal, price, gain, cost))
             ):
                 return kind, index, slot, slot
 
@@ -193,23 +196,19 @@ def _explore(
         else:
             under, under_slot, slot = here, slot, under_slot
         settled = progress <= 1e-13 * (cost + price * abs(gain)) or count == MAX_PRICES - 2
-        if settled or progress <= min(0.01 * cost, 0.1 * _promise(goal, price, gain, cost)):
+        if settled or progress <= min(0.01 * cost, 0.1 * promise(goal, price, gain, cost)):
             if min(under[0], over[0]) < 0:
                 break
             kind, index = find_jump(work, node, points[under_slot], points[over_slot])
             if kind != NOTHING:
-                return kind, index, over_slot, under_slot
+                best = points[over_slot if is_over else under_slot]
+                swept = sweep(problem, work, node, price, best, points[slot], headroom, earlier)
+                return NOTHING if swept else kind, index, over_slot, under_slot
             blended = settled
         if not blended:
             price, chord = _next_price(goal, under, over, last, here, count, chord or is_over == was_over)
         last, was_over = here, is_over
     return TROUBLE, 0, 0, 0
-
-
-@inlined
-def _promise(goal: Array, price: float, gain: float, cost: float) -> float:
-    """Return by how much the node's best profit exceeds that of a move that is just good enough."""
-    return 2 * price * (gain - goal.least_gain) + (goal.most_cost - cost)
 
 
 Priced = tuple[float, float, float]
@@ -261,19 +260,6 @@ def _blend(
         )
     gain, cost = totals(problem, work, point)
     return (max(gain, goal.need) if goal.cheapest else gain), cost
-
-
-@inlined
-def _keep(work: Workspace, point: Array, gain: float, cost: float) -> None:
-    """Record a new best move, and raise the bar for the next."""
-    goal = work.goal[0]
-    for index in range(goal.levers):
-        work.points[BEST, index] = point[index]
-    goal.found, goal.best_gain, goal.best_cost = True, gain, cost
-    if goal.cheapest:
-        goal.most_cost = min(cost * (1 - goal.gap) ** 2 - 1e-18, cost - goal.quantum * (1 - 1e-6))
-    else:
-        goal.least_gain = gain * (1 + goal.gap)
 
 
 @kernel
