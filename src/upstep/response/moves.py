@@ -129,7 +129,7 @@ class Referee:
 
     def bounds(self, old: np.ndarray, columns: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Return the lowest and highest values that each person may move to, in these columns."""
-        low, high, down, up, _ = self._limits[:, columns]
+        low, high, down, up = (limits[columns] for limits in self._limits[:4])
         return np.maximum(np.minimum(low, old), old - down), np.minimum(np.maximum(high, old), old + up)
 
     def breaks_limits(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
