@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from upstep import progress
@@ -98,8 +99,13 @@ def _log(name: str, total: float) -> Iterator[progress.Advance]:
             last = time.monotonic()
 
     if name == progress.COMPILING:
-        say(f"{name}...", error=True)
+        _say_once(f"{name}...")
     yield advance
+
+
+@cache
+def _say_once(text: str) -> None:
+    say(text, error=True)
 
 
 class _Bars:

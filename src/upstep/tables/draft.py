@@ -66,9 +66,8 @@ def draft_spec(data: Any, label: str, favorable: Level | list[Level] | tuple[Lev
         lines.append(f"id = {_toml(draft.id)}  # carried into every output")
     if draft.groups:
         lines.append(f"groups = {_toml(draft.groups)}  # audited, never scored")
-    if (isinstance(data, Source) and data.options.columns) or names == [
-        f"column_{n + 1}" for n in range(len(names))
-    ]:
+    numbered = all(name == f"column_{place}" for place, name in enumerate(names, 1))
+    if numbered or (isinstance(data, Source) and data.options.columns):
         lines.append(f"columns = {_toml(names)}  # for files with no header")
     if draft.left_out:
         lines += [
@@ -146,9 +145,8 @@ def _describe(name: str, column: pl.Series, complete: bool) -> list[str]:
         ]
     values = column.drop_nulls().to_numpy()
     values = values[np.isfinite(values)]
-    lines = [f"# {column.null_count() / len(column):.1%} missing, which gets a weight of its own"] * bool(
-        column.null_count()
-    )
+    missing = column.null_count() / len(column)
+    lines = [f"# {missing:.1%} missing, which gets a weight of its own"] if missing else []
     if codes := guesses.special_codes(values):
         lines.append(f"special = {_toml(codes)}  # these look like codes, not amounts")
         values = values[~np.isin(values, codes)]

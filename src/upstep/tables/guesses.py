@@ -63,6 +63,8 @@ def is_sampling_weight(name: str) -> bool:
 
 def label_auc(column: pl.Series, favorable: np.ndarray) -> float:
     """Return how well one column alone ranks the label, on rows that its rates were not taken from."""
+    stride = 1 + len(column) // 100_000
+    column, favorable = column.gather_every(stride), favorable[::stride]
     ranks = column.rank("min").fill_null(0).to_numpy().astype(np.intp)
     cells = ranks if column.dtype == pl.String else -(-ranks * 20 // len(ranks))
     odd = np.arange(len(cells)) % 2 == 1

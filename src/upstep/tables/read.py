@@ -32,21 +32,27 @@ def whole_column(parts: list[Part], name: str, may_be_numbers: bool, mostly: boo
     """Join one column of all parts. With `mostly`, it is numbers even if a few cells must become null."""
     columns = [part.series(name) for part in parts]
     if may_be_numbers and any(column.dtype == pl.String for column in columns):
-        numbers, words = map(
-            sum, zip(*(count_numbers(column.cast(pl.String)) for column in columns), strict=True)
-        )
-        parsed = [
-            to_numbers(column, part.notation.decimal, name in part.notation.fractions)
-            if column.dtype == pl.String
-            else (column, pl.Series([False]))
-            for column, part in zip(columns, parts, strict=True)
-        ]
-        texts = (column for column in columns if column.dtype == pl.String)
-        lossless = not any(bad.any() for _, bad in parsed) and not any(
-            own.str.contains(CODE).any() for own in texts
-        )
-        if numbers >= words if mostly else lossless:
-            columns = [values for values, _ in parsed]
+        numbers, words = count_numbers(_thinned(columns))
+        if numbers >= words if mostly else not words:
+            parsed = [_parsed(part, name) for part in parts]
+            if (mostly and numbers) or all(lossless for _, lossless in parsed):
+                columns = [values for values, _ in parsed]
     frames = [column.to_frame(name) for column in columns]
     joined = pl.concat(frames, how="vertical_relaxed", rechunk=False).to_series()
     return joined.str.strip_chars() if joined.dtype == pl.String else joined
+
+
+def _thinned(columns: list[pl.Series]) -> pl.Series:
+    """Return some thousands of cells, evenly spaced, as text."""
+    filled = [column.drop_nulls() for column in columns]
+    stride = 1 + sum(map(len, filled)) // 5000
+    return pl.concat([column.gather_every(stride).cast(pl.String) for column in filled])
+
+
+def _parsed(part: Part, name: str) -> tuple[pl.Series, bool]:
+    """Return a column as numbers, and whether that loses nothing."""
+    column = part.series(name)
+    if column.dtype != pl.String:
+        return column, True
+    values, unreadable = to_numbers(column, part.notation.decimal, name in part.notation.fractions)
+    return values, not (unreadable.any() or column.str.contains(CODE).any())
