@@ -22,12 +22,13 @@ def frame_part(data: Any, wanted: Wanted, options: ReadOptions) -> Part:
     """Pick the wanted columns from a table in memory. An array must hold the features in spec order."""
     if not has_names(data):
         return _array_part(data, wanted, options)
-    places = _places(tuple(column_names(data)), wanted.required, wanted.optional)
+    header = tuple(column_names(data))
+    places = _places(header, wanted.required, wanted.optional)
     # Taking pandas columns one by one costs more than solving for a person.
     few = hasattr(data, "iloc") and len(data) <= 64 and len(places) == len(wanted.features)
     if few and (matrix := data.to_numpy()).dtype.kind in "fiub":
         return _array_part(matrix[:, [places[name] for name in wanted.features]], wanted, options)
-    columns = {name: to_column(_column_at(data, position)) for name, position in places.items()}
+    columns = {name: to_column(data[header[position]]) for name, position in places.items()}
     return _with_notation(Part(columns, len(data)), wanted, options)
 
 
@@ -150,12 +151,6 @@ def has_names(data: Any) -> bool:
 @lru_cache(maxsize=64)
 def _places(header: tuple[Any, ...], required: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, int]:
     return locate(header, Wanted(required, optional))
-
-
-def _column_at(data: Any, position: int) -> Any:
-    if hasattr(data, "iloc"):
-        return data.iloc[:, position]
-    return data.to_series(position) if isinstance(data, pl.DataFrame) else data.column(position)
 
 
 def _array_part(data: Any, wanted: Wanted, options: ReadOptions) -> Part:
