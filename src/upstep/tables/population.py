@@ -78,7 +78,7 @@ def summarise(people: Partitions[People], spec: Spec) -> Population:
     return Population(spec, people, census, sample, bool((rates == 1).all()))
 
 
-def take(people: People, rows: np.ndarray) -> People:
+def take(people: People, rows: np.ndarray | slice) -> People:
     """Select rows by position."""
     labelled = len(people.favorable) > 0
     return replace(
@@ -86,8 +86,8 @@ def take(people: People, rows: np.ndarray) -> People:
         values=people.values[rows],
         favorable=people.favorable[rows] if labelled else people.favorable,
         weights=people.weights[rows] if labelled else people.weights,
-        groups={name: column.gather(rows) for name, column in people.groups.items()},
-        ids=None if people.ids is None else people.ids.gather(rows),
+        groups={name: column[rows] for name, column in people.groups.items()},
+        ids=None if people.ids is None else people.ids[rows],
     )
 
 

@@ -1,6 +1,7 @@
 """Train a policy: explore on a sample, then finish on all rows."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
@@ -20,7 +21,7 @@ from upstep.spec import Spec
 from upstep.tables.columns import listing
 from upstep.tables.encode import People
 from upstep.tables.labels import class_factors
-from upstep.tables.population import Census, Population, Sample
+from upstep.tables.population import Census, Population, Sample, take
 from upstep.training import scan
 from upstep.training.binning import with_bins
 from upstep.training.design import Design
@@ -30,10 +31,11 @@ from upstep.training.optimiser import minimise
 from upstep.training.regularisation import observations
 from upstep.training.selection import EXTREME, select, with_cut
 from upstep.training.settings import Settings
-from upstep.training.surrogate import Batch, partial_sums, sigmoid, total
+from upstep.training.surrogate import Batch, Loss, partial_sums, sigmoid, total
 from upstep.training.workbench import Job, Workbench
 
 FINISHING_STEPS = 6
+BATCH_ROWS = 2**15  # so that a batch's columns stay in the cache
 
 
 @dataclass(frozen=True)
@@ -174,18 +176,26 @@ def _on_all_rows(lead: _Lead, population: Population, settings: Settings, factor
     shrink = lead.observations / observations(census, None, factors * census.weight)
     loss = replace(lead.job.loss, ridge=lead.job.loss.ridge * shrink)
     referee = make_response(settings.response, design.slots).referee
-    batches = population.people.derive(
-        partial(Batch.of, design, referee, settings.response == "ideal", factors)
-    )
+    make = partial(Batch.of, design, referee, settings.response == "ideal", factors)
+    batches = population.people.derive(partial(_in_batches, make))
 
     def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
-        sums = batches.map(partial(partial_sums, loss, point.copy()), "Training on all rows")
+        sums = batches.map(partial(_sum_batches, loss, point.copy()), "Training on all rows")
         return total(loss, point, reduce(np.add, sums))
 
     # A fixed number of steps, since a test for convergence could go either way on the order of a sum.
     return minimise(
         value_and_gradient, lead.job.parameters, lead.job.region, FINISHING_STEPS, tolerance=0, stride=0.03
     )
+
+
+def _in_batches(make: Callable[[People], Batch], people: People) -> list[Batch]:
+    starts = range(0, max(len(people), 1), BATCH_ROWS)
+    return [make(take(people, slice(start, start + BATCH_ROWS))) for start in starts]
+
+
+def _sum_batches(loss: Loss, point: np.ndarray, batches: list[Batch]) -> np.ndarray:
+    return np.sum([partial_sums(loss, point, batch) for batch in batches], axis=0)
 
 
 def _sample_cuts(game: Game, settings: Settings, sample: Sample) -> np.ndarray:
