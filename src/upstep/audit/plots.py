@@ -86,28 +86,11 @@ def plot_frontier(frontier: Frontier, ax: Axes) -> None:
     ax.plot(FALSE_POSITIVE_RATES, frontier.reference_accuracy, color=GREY, label="ROC curve, if nobody moved")
     names = ("recourse_fraction", "accuracy", "accuracy_error", "recourse_fraction_error")
     x, y, y_error, x_error = ([getattr(point, name) for point in frontier.points] for name in names)
-    ax.errorbar(
-        x,
-        y,
-        y_error,
-        x_error,
-        fmt="o-",
-        color=BLUE,
-        markersize=3,
-        elinewidth=0.6,
-        label="upstep, as λ rises",
-    )
+    ax.errorbar(x, y, y_error, x_error, "o-", color=BLUE, ms=3, elinewidth=0.6, label="upstep, as λ rises")
     for point, marker, colour in zip(frontier.baselines, "s^D", (ORANGE, GREEN, INK), strict=False):
-        ax.plot(
-            point.recourse_fraction,
-            point.accuracy,
-            marker,
-            color=colour,
-            markersize=5,
-            label=point.rule.capitalize(),
-            zorder=3,
-        )
-    ax.set(xlabel="Recourse fraction", ylabel="Accuracy after gaming")
+        label = point.rule.capitalize()
+        ax.plot(point.recourse_fraction, point.accuracy, marker, color=colour, ms=5, label=label, zorder=3)
+    ax.set(xlabel="Recourse fraction", ylabel=f"Accuracy after gaming\n(classes {frontier.classes})")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     _legend_above(ax, 2)

@@ -58,6 +58,8 @@ Each cell is ours (the paper's). The recourse classifier has λ = 1 in Eq. 4, wh
 Why they differ:
 - With λ = 0 the best rule is an ordinary classifier shifted by everyone's reach, so it keeps its static \
 accuracy whatever η is. The paper's baselines of 51% to 57% are failures of its optimiser.
+- The objective is nearly flat along Figure 1's curve, so rules of about equal worth can lie far apart. At \
+λ = 1 ours gives up more accuracy for more recourse; the paper's point lies on our curve near λ = 0.5.
 - We split before resampling. The authors resample first, so half of their test rows are training rows.
 - We train and judge with a budget of 2. The authors' code judges with 1, which lowers recourse.
 - Ideal people reach negative overdue counts, and keep HistoryOfOverduePayments set at zero counts. No row \

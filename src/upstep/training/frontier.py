@@ -73,6 +73,7 @@ class _File(Document):
     baselines: tuple[Point, ...]
     reference_accuracy: tuple[float, ...]
     setting: str
+    classes: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,8 +82,9 @@ class Frontier(Result):
 
     points: tuple[Point, ...]
     baselines: tuple[Point, ...]
-    reference_accuracy: tuple[float, ...]  # logistic regression's ROC curve, at FALSE_POSITIVE_RATES
+    reference_accuracy: tuple[float, ...]  # logistic regression's ROC curve, at  FALSE_POSITIVE_RATES
     setting: str
+    classes: str  # how accuracy weighs them: "as given", "balanced" or "weighted"
 
     def pick(self, goal: Goal) -> Point:
         """Return the point that serves a goal best. Train with its `recourse_weight` to get the rule."""
@@ -139,7 +141,7 @@ class Frontier(Result):
         ]
         header = ["Rule", "Accuracy", "Recourse", "As is", "Improve", "Game", "Denied", "Locked"]
         note = "± is one standard error over the folds. The last five columns are of the population as given."
-        return [Grid(self.setting, header, rows, note)]
+        return [Grid(f"{self.setting}; accuracy with classes {self.classes}", header, rows, note)]
 
 
 def frontier(
@@ -188,15 +190,12 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
         )
         means = table.mean().fill_null(np.nan).row(0, named=True)
         summary.append(Point(rule=rule, recourse_weight=weight, **means, **errors.row(0, named=True)))
-    setting = (
-        f"{len(people):,} rows in {folds} held-out folds; {settings.response} people; "
-        f"accuracy with classes {weighting(settings.class_weight)}"
-    )
     return Frontier(
         tuple(summary[: len(weights)]),
         tuple(summary[len(weights) :]),
         tuple(np.mean(curves, axis=0).tolist()),
-        setting,
+        f"{len(people):,} rows in {folds} held-out folds; {settings.response} people",
+        weighting(settings.class_weight),
     )
 
 
