@@ -103,7 +103,7 @@ def largest(policy):
 
 
 def cluster(spec, policy):
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, get_task_stream
 
     paths, rows = [write(ON_CLUSTER // 4), write(ON_CLUSTER)], []
     options = {
@@ -119,24 +119,23 @@ def cluster(spec, policy):
             "evaluate": lambda path, client: policy.evaluate(path, client=client),
             "fit": lambda path, client: StrategicClassifier(spec).fit(path, client=client),
         }
+        parts = open_table(paths[1], Wanted.of(spec), client=client)
+        size = ON_CLUSTER // len(parts.parts)
+        each_part = best_time(lambda: list(parts.map(id))) / len(parts.parts)
         for name, call in calls.items():
+            with get_task_stream(client) as stream:
+                call(paths[1], client)
+            rounds = len(stream.data) // len(parts.parts)
             few, many = (
                 best_time(lambda path=path, call=call: call(path, client), 2, enough=20) for path in paths
             )
             here = best_time(lambda call=call: call(paths[1], None), 1)
             per_row = 2 * (many - few) / (ON_CLUSTER * 3 / 4)  # of one core
-            rows.append([name, seconds(here), seconds(many), seconds(per_row), f"{per_row * 1e9 / 60:,.0f}"])
-        parts = open_table(paths[1], Wanted.of(spec), client=client)
-        each_part = best_time(lambda: list(parts.map(id))) / len(parts.parts)
-    size = ON_CLUSTER // len(parts.parts)
+            billion = 1e9 * (per_row / 100 + rounds * each_part / size)
+            rows.append([name, seconds(here), seconds(many), seconds(per_row), str(rounds), seconds(billion)])
     note = f"An empty round costs {seconds(each_part)} for each part of about {size:,} rows."
-    header = [
-        "Call",
-        "Local",
-        "Two workers",
-        "Core time for one more row",
-        "Core-minutes for a billion, extrapolated",
-    ]
+    estimate = "A billion rows on 100 cores, extrapolated"
+    header = ["Call", "Local", "Two workers", "Core time for one more row", "Rounds", estimate]
     return Grid(f"A cluster on this machine, {ON_CLUSTER:,} rows", header, rows, note)
 
 
