@@ -83,3 +83,9 @@ def test_running_out_of_room_is_a_clear_error(folder, suffix):
     )
     assert (done.returncode, "File too large" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
     assert (sorted(folder.iterdir()), out.read_text()) == (before, "old")
+
+
+@pytest.mark.parametrize("name", ["out.json", "out.xls", "out.csv.gz"])
+def test_a_table_is_not_written_under_the_name_of_another_format(upstep, folder, name):
+    assert ".csv, .tsv" in upstep(f"decide model.json loans.csv --out {name}", 1)
+    assert not (folder / name).exists()

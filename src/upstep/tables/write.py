@@ -17,7 +17,7 @@ import polars as pl
 from upstep.errors import DataError
 
 MAX_SHEET_ROWS = 1_048_575
-_SEPARATORS = {".tsv": "\t", ".tab": "\t", ".ssv": " ", ".dat": " "}
+_SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t", ".ssv": " ", ".dat": " "}
 _NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 
 
@@ -60,6 +60,8 @@ def write_text(path: str | PathLike[str], text: str) -> None:
 def write_table(path: str | PathLike[str], frames: Iterable[pl.DataFrame]) -> None:
     """Write one or more frames with the same columns, in the format that the suffix names."""
     suffix = Path(path).suffix.lower()
+    if suffix not in (*_SEPARATORS, ".parquet", ".pq", ".xlsx"):
+        raise DataError(f"cannot write a table to {path}. End its name in .csv, .tsv, .parquet or .xlsx.")
     with whole_file(path) as file:
         rest = iter(frames)
         first = next(rest)
@@ -70,8 +72,7 @@ def write_table(path: str | PathLike[str], frames: Iterable[pl.DataFrame]) -> No
             _write_workbook(file, first, matching)
         else:
             for frame in matching:
-                separator = _SEPARATORS.get(suffix, ",")
-                _as_text(frame).write_csv(file, include_header=frame is first, separator=separator)
+                _as_text(frame).write_csv(file, include_header=frame is first, separator=_SEPARATORS[suffix])
 
 
 def _matched(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:

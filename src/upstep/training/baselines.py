@@ -24,8 +24,6 @@ from upstep.training.settings import Settings
 
 RESAMPLED_ROWS = 8000
 
-Trainer = Callable[[Population, Settings], Policy]
-
 
 def logistic_regression(
     spec: Spec,
@@ -138,18 +136,14 @@ def _authors(recourse_weight: float, seed: int, design: Design, sample: Sample) 
         [random.choice(np.flatnonzero(people.favorable == label), size) for label in (False, True)]
     )
     matrix, signs = design.matrix(people.values[rows]).T.astype(float), np.repeat([-1.0, 1.0], size)
-    metrics, budget = (
-        [cost_metric(design, referee, using) for using in ("all", "improvable")],
-        referee.spec.budget,
-    )
+    metrics = [cost_metric(design, referee, using) for using in ("all", "improvable")]
+    budget = referee.spec.budget
 
     def loss(parameters: np.ndarray) -> float:
         theta = parameters[:-1]
         scores = matrix @ theta + parameters[-1]
         gaming, improving = (expit(scores + budget * np.sqrt(theta @ metric @ theta)) for metric in metrics)
-        return float(
-            0.5 * parameters @ parameters
-            - np.mean((2 * gaming - 1) * signs + 2 * recourse_weight * improving)
-        )
+        objective = np.mean((2 * gaming - 1) * signs + 2 * recourse_weight * improving)
+        return float(0.5 * parameters @ parameters - objective)
 
     return minimize(loss, regression(matrix, signs), method="L-BFGS-B").x
