@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pytest
 from randomness import as_table, every_move, random_case
+from scipy.optimize import lsq_linear
 
 from upstep import Policy, Spec
 from upstep.response.moves import Request
@@ -83,10 +84,13 @@ def test_mixed_moves_match_scip(seed):
 
 
 def least_squared_costs(menus, most):
-    """Return the least cost² of each whole gain up to `most`, by dynamic programming over (gain, cost²)."""
-    least = np.append(0, np.full(most, np.inf))
+    """Return the least cost² by number of changes and whole gain. A menu lists a feature's (gain, cost²)."""
+    least = np.full((len(menus) + 1, most + 1), np.inf)
+    least[0, 0] = 0
     for menu in menus:
-        least = np.min([np.append(np.full(g, np.inf), least)[: most + 1] + c for g, c in menu], axis=0)
+        before = least.copy()
+        for gain, cost in menu:
+            least[1:, gain:] = np.minimum(least[1:, gain:], before[:-1, : most + 1 - gain] + cost)
     return least
 
 
@@ -107,15 +111,35 @@ def test_many_stepped_features_and_a_follower_match_dynamic_programming(seed):
     )
     values = np.column_stack([rng.integers(0, highs + 1, (8, size)), np.full(8, 30)]).astype(float)
     policy = Policy.from_linear(weights, -(values @ weights).max() - 1, spec)
-    costs = policy.flipsets(values).cost
+    costs = {limit: policy.flipsets(values, max_changes=limit).cost for limit in (1, 3, 8, size)}
     reaches = policy.game.response.reach(policy.card, values, "improvable", 2)
     gains = weights[:-1] + np.eye(size, dtype=int)[0] * years * weights[-1]
     for row, score in enumerate(policy.score(values)):
         rooms = (highs - values[row, :-1]).astype(int)
         menus = [
-            [(steps * gain, (steps / unit) ** 2) for steps in range(room + 1)]
+            [(steps * gain, (steps / unit) ** 2) for steps in range(1, room + 1)]
             for gain, unit, room in zip(gains, units, rooms, strict=True)
         ]
         least = least_squared_costs(menus, int(rooms @ gains))
-        assert costs[row] == pytest.approx(np.sqrt(least[int(-score) :].min(initial=np.inf)), abs=1e-6)
-        assert reaches[row] == pytest.approx(np.flatnonzero(least <= 4).max())
+        for limit, own in costs.items():
+            cheapest = least[: limit + 1, int(-score) :].min(initial=np.inf)
+            assert own[row] == pytest.approx(np.sqrt(cheapest), abs=1e-6)
+        assert reaches[row] == pytest.approx(np.flatnonzero(least.min(axis=0) <= 4).max())
+
+
+@pytest.mark.parametrize("seed", SEEDS[::6])
+def test_a_large_correlated_block_matches_bounded_least_squares(seed):
+    rng, size = np.random.default_rng(seed), 25
+    keys = {"role": "improvable", "min": 0, "max": 1, "step": 0, "unit_change": 1}
+    features = {f"f{j}": keys for j in range(size)}
+    correlation = np.corrcoef(rng.normal(size=(size, 2 * size)))
+    spec = Spec(features=features, cost_blocks=[{"features": list(features), "correlation": correlation}])
+    weights, values = rng.normal(size=size), rng.choice([0, 0, 0.3, 1], (5, size))
+    root = np.linalg.cholesky(spec.cost_blocks[0].curvature()).T
+    for old, price in zip(values, rng.uniform(0.1, 2, len(values)), strict=True):
+        # The move that maximises price·gain − cost²/2 is the cheapest one that gains as much.
+        wish = np.linalg.solve(root.T, price * weights)
+        move = lsq_linear(root, wish, (-old, 1 - old), method="bvls", tol=1e-13).x
+        policy = Policy.from_linear(weights, -weights @ (old + move), spec)
+        found = policy.game.cheapest(old[None], policy.score(old[None]), "improvable")
+        assert found.cost[0] == pytest.approx(np.linalg.norm(root @ move), abs=1e-6)

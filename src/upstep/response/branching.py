@@ -135,6 +135,7 @@ def branch(
     if kind == COUNT:
         _freeze(later, work.choices[index])
         first.counted = True
+        _freeze_rest(work, boxes[node + 1])
     elif kind == STEPS:
         middle = np.floor((position + other[index].position) / 2)
         upper, lower = (first, later) if position > middle else (later, first)
@@ -190,6 +191,17 @@ def _branch_on_plan(problem: Problem, work: Workspace, node: int, plan: Array) -
             work.boxes[top + 1, index].counted = True  # in later children it may as well change
             top += 1
     return top - 1
+
+
+@inlined
+def _freeze_rest(work: Workspace, boxes: Array) -> None:
+    """If a node has used up `max_changes`, hold every other lever still."""
+    goal, used = work.goal[0], 0
+    for index in range(goal.levers):
+        used += work.choices[index].counts and is_counted(work.choices[index], boxes[index])
+    for index in range(goal.levers if used == goal.max_changes else 0):
+        if work.choices[index].counts and not is_counted(work.choices[index], boxes[index]):
+            _freeze(boxes[index], work.choices[index])
 
 
 @inlined

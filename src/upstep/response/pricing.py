@@ -20,6 +20,7 @@ from upstep.response.quadratic import (
     SOLVED,
     WORKING,
     Z,
+    clamp_in_bulk,
     most_violated,
     solve_group,
 )
@@ -178,17 +179,11 @@ def _respond_jointly(problem: Problem, work: Workspace, node: int, price: float,
         for index in range(group.first, group.end):
             _start(problem, vectors, group, index, price)
         levers, rows = (int(group.first), int(group.end)), (first, end)
+        program = (problem.curvature, problem.factors, vectors, work.active, work.system, work.indices)
+        if group.correlated:
+            clamp_in_bulk(*program, levers, price)
         if most_violated(problem.factors, vectors, work.active, levers, rows)[3] > 0:
-            status = solve_group(
-                problem.curvature,
-                problem.factors,
-                vectors,
-                work.active,
-                work.system,
-                work.indices,
-                levers,
-                rows,
-            )
+            status = solve_group(*program, levers, rows)
             if status != SOLVED:
                 return status
         for index in range(group.first, group.end):
@@ -225,7 +220,10 @@ def _start(problem: Problem, vectors: Array, group: Array, index: int, price: fl
 
 @helper
 def _keep_best(choices: Array, boxes: Array, point: Array, goal: Array) -> bool:
-    """Undo all but the most profitable changes that `max_changes` allows. Return False if none fit."""
+    """Undo all but the most profitable changes that `max_changes` allows. Return False if none fit.
+
+    Only the changes that are undone keep their profit.
+    """
     spare = goal.max_changes
     for index in range(goal.levers):
         choice = choices[index]

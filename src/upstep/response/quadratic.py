@@ -21,6 +21,7 @@ FREE, TIGHT = range(2)
 
 SOLVED, INFEASIBLE, STUCK = range(3)
 TOLERANCE = 1e-11
+BULK_ROUNDS = 4
 
 
 @helper
@@ -76,6 +77,56 @@ def solve_group(
             vectors[Z, lever] = vectors[HIGH, lever] if side > 0 else vectors[LOW, lever]
         if far and rows[0] < rows[1]:
             _repair(curvature, factors, vectors, active, system, indices, levers, rows)
+
+
+@helper
+def clamp_in_bulk(
+    curvature: Array,
+    factors: Array,
+    vectors: Array,
+    active: Array,
+    system: Array,
+    indices: Array,
+    levers: tuple[int, int],
+    price: float,
+) -> None:
+    """Give correlated levers a head start, by bringing in all broken bounds at once and not one a step.
+
+    Those whose multipliers turn out below zero are let go again, so `solve_group` can go on from here.
+    """
+    for _ in range(BULK_ROUNDS):
+        unsettled = False
+        for index in range(levers[0], levers[1]):
+            inside = min(max(vectors[Z, index], vectors[LOW, index]), vectors[HIGH, index])
+            if inside != vectors[Z, index]:
+                vectors[SIDE, index], vectors[Z, index] = np.sign(vectors[Z, index] - inside), inside
+                unsettled = True
+        if not unsettled:
+            return
+        while unsettled:
+            free = _assemble(curvature, factors, vectors, active, system, indices, levers, (0, 0))[0]
+            for i in range(free):
+                vectors[Z, indices[FREE, i]] = 0.0
+            for i in range(free):
+                system[i, free] = _force(curvature, vectors, levers, indices[FREE, i], price)
+            _eliminate(system, free)
+            for i in range(free):
+                vectors[Z, indices[FREE, i]] = system[i, free]
+            unsettled = False
+            for index in range(levers[0], levers[1]):
+                force = vectors[SIDE, index] * _force(curvature, vectors, levers, index, price)
+                if force < 0 and vectors[LOW, index] < vectors[HIGH, index]:
+                    vectors[SIDE, index], force, unsettled = 0.0, 0.0, True
+                vectors[FORCE, index] = force
+
+
+@inlined
+def _force(curvature: Array, vectors: Array, levers: tuple[int, int], index: int, price: float) -> float:
+    """Return how hard the objective pushes a lever upward."""
+    force = price * vectors[SLOPE, index]
+    for other in range(levers[0], levers[1]):
+        force -= curvature[index, other] * vectors[Z, other]
+    return force
 
 
 @inlined

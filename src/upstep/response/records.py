@@ -40,8 +40,8 @@ CHOICE = record(floats="curve", integers="lever first last stay", flags="whole c
 SEGMENT = record(floats="low high base slope pull fee raw_low raw_high")
 BOX = record(floats="low high", integers="first last", flags="counted")  # what a node leaves of a lever
 POINT = record(floats="position profit", integers="segment")
-SWAP = record(floats="position loss gain cost", integers="lever segment")  # see sweep.py
-STEP = record(floats="loss gain cost", integers="swap")  # the totals once this swap is made
+SWAP = record(floats="position loss gain cost", integers="lever segment changes")  # see sweep.py
+STEP = record(floats="loss gain cost", integers="swap changes")  # the totals once this swap is made
 GOAL = record(
     # Either the cheapest move that gains `need`, or the most gain within `budget` (a cost²).
     # Only a move that gains `least_gain` for at most `most_cost` would beat the best so far.

@@ -2,14 +2,15 @@
 
 At one price, each other position of a lever loses some profit, and a better move can lose no more in all
 than the node's promise. Where few sets of such *swaps* fit, trying them is far cheaper than branching.
+Under `max_changes`, each change also pays a *toll*: the profit of the best one that did not fit.
 """
 
 import numpy as np
 
-from upstep.response.branching import NOTHING, find_flaw
+from upstep.response.branching import NOTHING, find_flaw, moved
 from upstep.response.incumbent import beats, keep, promise
 from upstep.response.jit import inlined
-from upstep.response.pricing import totals
+from upstep.response.pricing import is_counted, totals
 from upstep.response.records import Array, Problem, Workspace
 
 TRIES_A_LEVER = 200  # after this many, branching takes over with the best move found
@@ -28,16 +29,17 @@ def sweep(
 ) -> bool:
     """Search around `best`, the node's most profitable point. Return whether that settles the node."""
     goal, swaps, path = work.goal[0], work.swaps, work.path
-    if goal.max_changes < goal.levers:
-        return False
     gain, cost = totals(problem, work, best)
-    slack = promise(goal, price, gain, cost)
-    count = _list_swaps(work, node, price, best, slack)
+    slack, toll, changes = promise(goal, price, gain, cost), 0.0, 0
+    for index in range(goal.levers if goal.max_changes < goal.levers else 0):
+        toll = max(toll, best[index].profit)
+        changes += work.choices[index].counts and moved(work.choices[index], best[index])
+    count = _list_swaps(work, node, price, toll, best, slack)
     if count < 0:
         return False
 
     depth = place = 0
-    path[0].loss, path[0].gain, path[0].cost = 0.0, gain, cost
+    path[0].loss, path[0].gain, path[0].cost, path[0].changes = 0.0, gain, cost, changes
     for _ in range(TRIES_A_LEVER * goal.levers):
         last, swap = path[depth], swaps[place]
         if place == count or last.loss + swap.loss > slack:
@@ -49,9 +51,9 @@ def sweep(
             work.choices[swap.lever].swapped = True
             depth += 1
             step = path[depth]
-            step.swap, step.loss = place, last.loss + swap.loss
+            step.swap, step.loss, step.changes = place, last.loss + swap.loss, last.changes + swap.changes
             step.gain, step.cost = last.gain + swap.gain, last.cost + swap.cost
-            if beats(goal, step.gain, step.cost):
+            if beats(goal, step.gain, step.cost) and step.changes <= goal.max_changes:
                 _follow(work, best, depth, trial)
                 if find_flaw(problem, work, node, trial, headroom, earlier)[0] == NOTHING:
                     keep(work, trial, step.gain, step.cost)
@@ -61,7 +63,7 @@ def sweep(
 
 
 @inlined
-def _list_swaps(work: Workspace, node: int, price: float, best: Array, slack: float) -> int:
+def _list_swaps(work: Workspace, node: int, price: float, toll: float, best: Array, slack: float) -> int:
     """List the swaps that lose at most `slack`, least first. Return how many, or -1 if they are too many."""
     swaps, count = work.swaps, 0
     for index in range(work.goal[0].levers):
@@ -69,7 +71,7 @@ def _list_swaps(work: Workspace, node: int, price: float, best: Array, slack: fl
         if choice.joint:
             return -1
         choice.swapped = False
-        home = work.segments[spot.segment]
+        home, own_toll = work.segments[spot.segment], 0.0 if is_counted(choice, box) else toll
         own_gain = home.base + home.slope * spot.position
         own_cost = home.fee + choice.curve * spot.position**2
         for place in range(box.first, box.last + 1):
@@ -83,15 +85,19 @@ def _list_swaps(work: Workspace, node: int, price: float, best: Array, slack: fl
                 while low <= position <= high + 1e-12:
                     gain = segment.base + segment.slope * position - own_gain
                     cost = segment.fee + choice.curve * position**2 - own_cost
-                    loss = max(cost - 2 * price * gain, 0.0)
+                    stays = place == choice.stay and position == 0
+                    changes = choice.counts * (int(not stays) - int(moved(choice, spot)))
+                    loss = max(cost - 2 * price * gain + own_toll * changes, 0.0)
                     if loss > slack:
-                        break
-                    if place != spot.segment or position != spot.position:
+                        if own_toll == 0 or place != choice.stay or position * way >= 0:
+                            break
+                        position = -way  # staying saves the toll, so it may fit where a small move does not
+                    elif place != spot.segment or position != spot.position:
                         if count == len(swaps) - 1:
                             return -1
                         swap = _make_room(swaps, count, loss)
                         swap.lever, swap.segment, swap.position = index, place, position
-                        swap.loss, swap.gain, swap.cost = loss, gain, cost
+                        swap.loss, swap.gain, swap.cost, swap.changes = loss, gain, cost, changes
                         count += 1
                     position += way
     return count
