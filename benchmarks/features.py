@@ -69,10 +69,8 @@ def start_up_and_reading():
         return min(work(*arguments)[0] for _ in range(5))
 
     pl.read_csv("t.csv", n_rows=100).write_csv("small.csv")
-    helping, deciding = (
-        fastest(cli, "--help"),
-        fastest(cli, "decide", "m.json", "small.csv", "--out", "o.csv"),
-    )
+    helping = fastest(cli, "--help")
+    deciding = fastest(cli, "decide", "m.json", "small.csv", "--out", "o.csv")
     importing = fastest(run, sys.executable, "-c", "import sklearn.linear_model")
     rows = [
         ["`upstep --help`", seconds(helping), "", "", "", "400 ms", verdict(helping < 0.4)],
@@ -92,10 +90,8 @@ def start_up_and_reading():
         ("decimals", random.normal(size=(10**6, 30)).round(4)),
     ):
         pl.DataFrame(values, [f"f{j}" for j in range(30)]).write_csv("wide.csv")
-        own, theirs = (
-            best_time(lambda: upstep.read_table("wide.csv")),
-            best_time(lambda: pl.read_csv("wide.csv")),
-        )
+        own = best_time(lambda: upstep.read_table("wide.csv"))
+        theirs = best_time(lambda: pl.read_csv("wide.csv"))
         rows.append(
             [
                 f"Reading 1,000,000 × 30 {kind}",

@@ -114,10 +114,8 @@ def measure():
     tracemalloc.stop()
     policy = StrategicClassifier(spec).fit(X, y).policy_
     size = len(report(policy, X, y).encode())
-    reporting, tracing = (
-        best_time(lambda: report(policy, X, y)) / plain,
-        best_time(lambda: frontier(spec, X, y), 1) / 5 / plain,
-    )
+    reporting = best_time(lambda: report(policy, X, y)) / plain
+    tracing = best_time(lambda: frontier(spec, X, y), 1) / 5 / plain
     rows = [
         [
             "Peak memory of the ideal 1,000,000 × 50 fit, with the array, over the array",

@@ -104,6 +104,7 @@ def _play_both(games: list[Game], specs: list[Spec], part: Part) -> tuple[list[T
         tallies.append(tally(people, outcomes))
         approvals.append([outcomes.scores >= 0, outcomes.outcome != DENIED])
     cells = [4 * old + 2 * new + people.favorable for old, new in zip(*approvals, strict=True)]
-    return tallies, np.array(
-        [[np.bincount(own, weights, 8).reshape(4, 2) for own in cells] for weights in (None, people.weights)]
-    )
+    sums = [
+        [np.bincount(own, weights, 8).reshape(4, 2) for own in cells] for weights in (None, people.weights)
+    ]
+    return tallies, np.array(sums)

@@ -89,9 +89,8 @@ def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample
 
 def _for_everyone(policy: Policy, values: np.ndarray, scores: np.ndarray, using: str, budget: float) -> Moves:
     denied, moves = scores < 0, Moves(values.copy(), np.zeros(len(values)), np.ones(len(values), bool))
-    for whole, own in zip(
-        moves, policy.game.cheapest(values[denied], scores[denied], using, budget), strict=True
-    ):
+    found = policy.game.cheapest(values[denied], scores[denied], using, budget)
+    for whole, own in zip(moves, found, strict=True):
         whole[denied] = own
     return moves
 
@@ -107,9 +106,8 @@ def _sensitivity(
         return tally(replace(people, weights=people.weights * part), outcomes)
 
     rows = []
-    for factor, part in [(factor, 1.0) for factor in COST_FACTORS] + [
-        (1.0, part) for part in RESPONSIVE_SHARES[:-1]
-    ]:
+    cases = [(factor, 1.0) for factor in COST_FACTORS] + [(1.0, part) for part in RESPONSIVE_SHARES[:-1]]
+    for factor, part in cases:
         mixed = [sums(spec.budget / factor, part), sums(0, 1 - part)]
         figures = conclude(
             mixed,
@@ -213,9 +211,8 @@ def _calibration(policy: Policy, people: People, scores: np.ndarray) -> pl.DataF
 def _histogram(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> pl.DataFrame:
     low, high = np.quantile(before, [0.01, 0.99])
     width = (max(high, 0) - min(low, 0)) / 40 or 1.0
-    edges = width * np.arange(
-        np.floor(min(low, 0) / width) - 1, np.ceil(max(high, 0) / width) + 2
-    )  # 0 is an edge
+    first, last = np.floor(min(low, 0) / width) - 1, np.ceil(max(high, 0) / width) + 1
+    edges = width * np.arange(first, last + 1)  # 0 is one of them
     shares = {
         name: np.histogram(np.clip(own, edges[0], edges[-1]), edges, weights=weights)[0]
         for name, own in (("before", before), ("after", after))

@@ -4,64 +4,23 @@ Every supported step acts on one input at a time, so the score is a sum of one t
 tell the shape of each term: a line, bins or categories. The model itself is then asked for the weights.
 """
 
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import logit
-from sklearn import preprocessing
-from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
-from sklearn.feature_selection import SelectorMixin
-from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from upstep.errors import ModelError
 from upstep.policy.coefficients import Imported
+from upstep.policy.steps import FAR, Input, is_missing, named_as_fitted, trace
 from upstep.spec import Feature, Spec, match_key, suggest
 from upstep.tables.cells import MISSING_WORDS
 from upstep.tables.columns import header_key, listing
 from upstep.tables.labels import is_favorable
 
-_SCALERS = (
-    preprocessing.StandardScaler,
-    preprocessing.MinMaxScaler,
-    preprocessing.MaxAbsScaler,
-    preprocessing.RobustScaler,
-)
-_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
-_FAR = 2.0**60  # a slope measured over this distance keeps every digit
-
-
-@dataclass
-class _Input:
-    """What the steps do with one of the model's inputs."""
-
-    name: str
-    linear: bool = False
-    edges: list[float] = field(default_factory=list)
-    scaled_edges: bool = False  # so they are known only to within rounding
-    binned: bool = False
-    levels: list[Any] | None = None
-    takes_unknown: bool = False
-    markers: list[Any] = field(default_factory=list)  # values that an imputer or encoder takes for missing
-
-    @property
-    def used(self) -> bool:
-        return self.linear or self.binned or self.levels is not None or bool(self.markers)
-
-
-@dataclass(frozen=True)
-class _Flow:
-    """A column between two steps that is still `scale · input + shift`. Any other column is None."""
-
-    source: _Input
-    scale: float = 1.0
-    shift: float = 0.0
-
-
-_Columns = list[_Flow | None]
+_Term = tuple[dict[str, Any], list[float]]
 
 
 def read_sklearn(model: Any, spec: Spec, cutoff: float | None) -> Imported:
@@ -71,7 +30,7 @@ def read_sklearn(model: Any, spec: Spec, cutoff: float | None) -> Imported:
         classifier = classifier[-1]
     _check_classifier(classifier)
     inputs = _inputs(model, spec)
-    _follow(model, [_Flow(source) for source in inputs], classifier)
+    trace(model, inputs, classifier)
     by_name = {header_key(source.name): source for source in inputs}
     for source in inputs:
         if source.used and header_key(source.name) not in map(header_key, spec.features):
@@ -85,7 +44,7 @@ def read_sklearn(model: Any, spec: Spec, cutoff: float | None) -> Imported:
     probe = _Probe(model, inputs, _sign(classifier, spec))
     keys, weights = {}, {}
     for name, feature in spec.features.items():
-        source = by_name.get(header_key(name), _Input(name))
+        source = by_name.get(header_key(name), Input(name))
         keys[name], weights[name] = _term(probe, source, feature)
     return Imported(keys, weights, _intercept(probe, classifier, cutoff))
 
@@ -102,130 +61,12 @@ def _check_classifier(classifier: Any) -> None:
         raise ModelError(f"{name} has {len(classifier.classes_)} classes, but a rule approves or denies.")
 
 
-def _inputs(model: Any, spec: Spec) -> list[_Input]:
+def _inputs(model: Any, spec: Spec) -> list[Input]:
     if hasattr(model, "feature_names_in_"):
-        return [_Input(str(name)) for name in model.feature_names_in_]
+        return [Input(str(name)) for name in model.feature_names_in_]
     if (count := getattr(model, "n_features_in_", len(spec.features))) != len(spec.features):
         raise ModelError(f"the model takes {count} unnamed columns, but the spec lists {len(spec.features)}.")
-    return [_Input(name) for name in spec.features]
-
-
-def _follow(step: Any, columns: _Columns, classifier: Any) -> _Columns:
-    """Note what a step does to each input, and return the columns that come out of it."""
-    flows = [(place, flow) for place, flow in enumerate(columns) if flow is not None]
-    if step is classifier:
-        for _, flow in flows:
-            flow.source.linear = True
-        return []
-    if step is None or isinstance(step, str):
-        return [] if step == "drop" else columns
-    if isinstance(step, Pipeline):
-        for _, inner in step.steps:
-            columns = _follow(inner, columns, classifier)
-        return columns
-    if isinstance(step, ColumnTransformer):
-        picks = ((inner, _pick(step, selection, len(columns))) for _, inner, selection in step.transformers_)
-        parts = [
-            _follow(inner, [columns[p] for p in places], classifier) for inner, places in picks if places
-        ]
-        return _unweighted([column for part in parts for column in part], step)
-    if isinstance(step, FeatureUnion):
-        return _unweighted(
-            [c for _, inner in step.transformer_list for c in _follow(inner, columns, classifier)], step
-        )
-    if isinstance(step, preprocessing.FunctionTransformer) and step.func is None:
-        return columns
-    if isinstance(step, SelectorMixin):
-        return [columns[place] for place in step.get_support(indices=True)]
-    if isinstance(step, _SCALERS) and not getattr(step, "clip", False):
-        shifts, ends = np.asarray(step.transform(_named(step, np.outer([0, _FAR], np.ones(len(columns))))))
-        scales = (ends - shifts) / _FAR
-        return [
-            f and replace(f, scale=f.scale * a, shift=f.shift * a + b)
-            for f, a, b in zip(columns, scales, shifts, strict=True)
-        ]
-    if isinstance(step, SimpleImputer | MissingIndicator):
-        return _impute(step, columns)
-    if isinstance(step, preprocessing.KBinsDiscretizer | preprocessing.Binarizer):
-        for place, flow in flows:
-            ends = (
-                [step.threshold]
-                if isinstance(step, preprocessing.Binarizer)
-                else np.nextafter(step.bin_edges_[place][1:-1].astype(float), -np.inf)
-            )
-            flow.source.edges += [float((end - flow.shift) / flow.scale) for end in ends]
-            flow.source.binned = True
-            flow.source.scaled_edges |= flow != _Flow(flow.source)
-        return [None] * len(step.get_feature_names_out())
-    if isinstance(step, _ENCODERS) and all(flow == _Flow(flow.source) for _, flow in flows):
-        for place, flow in flows:
-            known = step.categories_[place].tolist()
-            flow.source.markers += [level for level in known if _is_missing(level)]
-            flow.source.levels = [level for level in known if not _is_missing(level)]
-            flow.source.takes_unknown = getattr(step, "handle_unknown", "ignore") != "error"
-        return [None] * len(step.get_feature_names_out())
-    raise ModelError(
-        f"the step {type(step).__name__} is not supported as it is set up. upstep reads scalers that do not "
-        "clip, SimpleImputer, encoders of unscaled columns, KBinsDiscretizer, Binarizer and feature "
-        "selectors."
-    )
-
-
-def _unweighted(columns: _Columns, step: Any) -> _Columns:
-    if step.transformer_weights:
-        raise ModelError(f"{type(step).__name__} with transformer_weights is not supported.")
-    return columns
-
-
-def _pick(step: ColumnTransformer, selection: Any, count: int) -> list[int]:
-    names = list(getattr(step, "feature_names_in_", ()))
-    if isinstance(selection, slice) and (isinstance(selection.start, str) or isinstance(selection.stop, str)):
-        start, stop = (
-            selection.start and names.index(selection.start),
-            selection.stop and names.index(selection.stop) + 1,
-        )
-        selection = slice(start, stop)
-    if not isinstance(selection, slice):
-        selection = [
-            names.index(item) if isinstance(item, str) else item for item in np.atleast_1d(selection)
-        ]
-    return np.arange(count)[selection].tolist() if selection else []
-
-
-def _impute(step: SimpleImputer | MissingIndicator, columns: _Columns) -> _Columns:
-    for flow in filter(None, columns):
-        if not _is_missing(step.missing_values) and flow != _Flow(flow.source):
-            raise ModelError(
-                f"{type(step).__name__} of the code {step.missing_values!r} must come before any scaler."
-            )
-        flow.source.markers.append(step.missing_values)
-    if isinstance(step, SimpleImputer):
-        kept = [
-            c
-            for c, fill in zip(columns, step.statistics_, strict=True)
-            if fill == fill or step.keep_empty_features
-        ]
-        return kept + [None] * (len(step.get_feature_names_out()) - len(kept))
-    return [None] * len(step.get_feature_names_out())
-
-
-def _is_missing(value: Any) -> bool:
-    return value is None or match_key(value) == "nan" or type(value).__name__ == "NAType"
-
-
-def _named(step: Any, cells: np.ndarray) -> Any:
-    if not hasattr(step, "feature_names_in_"):
-        return cells
-    import pandas as pd  # scikit-learn's encoders tell missing values apart as pandas holds them
-
-    return pd.DataFrame(
-        {
-            name: pd.Series(
-                list(column), dtype=None if all(isinstance(c, int | float) for c in column) else object
-            )
-            for name, column in zip(step.feature_names_in_, cells.T, strict=True)
-        }
-    )
+    return [Input(name) for name in spec.features]
 
 
 def _sign(classifier: Any, spec: Spec) -> int:
@@ -242,13 +83,13 @@ def _sign(classifier: Any, spec: Spec) -> int:
 class _Probe:
     """Asks the model how its score changes as one input leaves a base row."""
 
-    def __init__(self, model: Any, inputs: list[_Input], sign: int) -> None:
+    def __init__(self, model: Any, inputs: list[Input], sign: int) -> None:
         self.model, self.inputs, self.sign = model, inputs, sign
         self.base = [source.levels[0] if source.levels else _unmarked(source, 0.0) for source in inputs]
         self.origin = float(self._score([self.base])[0])
         self.offset = 0.0  # what the linear terms already give the base row
 
-    def gains(self, source: _Input, values: list[Any]) -> list[float]:
+    def gains(self, source: Input, values: list[Any]) -> list[float]:
         if not values or not any(source is own for own in self.inputs):
             return [0.0] * len(values)
         rows = [
@@ -260,45 +101,53 @@ class _Probe:
     def _score(self, rows: list[list[Any]]) -> np.ndarray:
         numeric = all(isinstance(cell, int | float) for row in rows for cell in row)
         cells = np.array(rows, dtype=float if numeric else object)
-        return self.sign * np.ravel(self.model.decision_function(_named(self.model, cells))).astype(float)
+        return self.sign * np.ravel(self.model.decision_function(named_as_fitted(self.model, cells))).astype(
+            float
+        )
 
 
-def _unmarked(source: _Input, value: float) -> float:
-    while any(not _is_missing(marker) and marker == value for marker in source.markers):
+def _unmarked(source: Input, value: float) -> float:
+    while any(not is_missing(marker) and marker == value for marker in source.markers):
         value += 1
     return value
 
 
-def _term(probe: _Probe, source: _Input, feature: Feature) -> tuple[dict[str, Any], list[float]]:
+def _term(probe: _Probe, source: Input, feature: Feature) -> _Term:
     """Return the keys that the model sets on a feature, and its weights in slot order."""
-    blanks = [m for m in source.markers if _is_missing(m) or match_key(m) in MISSING_WORDS][:1]
-    codes = [m for m in source.markers if not _is_missing(m) and match_key(m) not in MISSING_WORDS]
-    keys: dict[str, Any]
+    blanks = [m for m in source.markers if is_missing(m) or match_key(m) in MISSING_WORDS][:1]
+    codes = [m for m in source.markers if not is_missing(m) and match_key(m) not in MISSING_WORDS]
     if not source.used:
         blanks = [0.0]  # a feature that the model ignores may be anything
-    if source.levels is not None or (feature.categorical and not source.linear and not source.binned):
-        known = {match_key(level): level for level in [*(source.levels or ()), *codes]}
-        if len(known) < len(source.levels or ()):
-            raise ModelError(
-                f"the model scores categories of {source.name!r} apart that differ only in case or spacing."
-            )
-        lenient = source.takes_unknown or not source.used
-        listed = [level for level in feature.levels if match_key(level) in known or lenient]
-        listed += [level for key, level in known.items() if key not in map(match_key, listed)]
-        if feature.ordered and listed != list(feature.levels):
-            raise ModelError(f"the spec and the model do not have the same categories of {source.name!r}.")
-        blanks = blanks or ([np.nan] if lenient and feature.missing else [])
-        special = tuple(
-            code for code in (*feature.special, *codes) if match_key(code) in map(match_key, listed)
-        )
-        keys = {"categories": tuple(listed), "special": special, "min": None, "max": None, "step": None}
-        values = [known.get(match_key(level), level) for level in listed] + blanks
-        return keys | {"missing": bool(blanks)}, probe.gains(source, values) if source.used else [0.0] * len(
-            values
-        )
+    categorical = source.levels is not None or (feature.categorical and not (source.linear or source.binned))
+    return (_category_term if categorical else _number_term)(probe, source, feature, codes, blanks)
 
+
+def _category_term(
+    probe: _Probe, source: Input, feature: Feature, codes: list[Any], blanks: list[Any]
+) -> _Term:
+    known = {match_key(level): level for level in [*(source.levels or ()), *codes]}
+    if len(known) < len(source.levels or ()):
+        raise ModelError(
+            f"the model scores categories of {source.name!r} apart that differ only in case or spacing."
+        )
+    lenient = source.takes_unknown or not source.used
+    listed = [level for level in feature.levels if match_key(level) in known or lenient]
+    listed += [level for key, level in known.items() if key not in map(match_key, listed)]
+    if feature.ordered and listed != list(feature.levels):
+        raise ModelError(f"the spec and the model do not have the same categories of {source.name!r}.")
+    blanks = blanks or ([np.nan] if lenient and feature.missing else [])
+    special = tuple(code for code in (*feature.special, *codes) if match_key(code) in map(match_key, listed))
+    keys = {"categories": tuple(listed), "special": special, "min": None, "max": None, "step": None}
+    values = [known.get(match_key(level), level) for level in listed] + blanks
+    weights = probe.gains(source, values) if source.used else [0.0] * len(values)
+    return keys | {"missing": bool(blanks)}, weights
+
+
+def _number_term(
+    probe: _Probe, source: Input, feature: Feature, codes: list[Any], blanks: list[Any]
+) -> _Term:
     codes = list(dict.fromkeys(map(float, (*feature.special, *codes))))
-    keys = {
+    keys: dict[str, Any] = {
         "categories": None,
         "ordered": False,
         "special": tuple(codes),
@@ -311,13 +160,13 @@ def _term(probe: _Probe, source: _Input, feature: Feature) -> tuple[dict[str, An
         inside = (ends[:-1] + 0.382 * np.diff(ends)).tolist() or [_unmarked(source, 0.0)]
         edges = _sharpen(probe, source, edges, np.array(inside)) if source.scaled_edges else edges
         return keys | {"bins": tuple(edges.tolist())}, probe.gains(source, inside + codes + blanks)
-    slope = probe.gains(source, [_FAR])[0] / _FAR
+    slope = probe.gains(source, [FAR])[0] / FAR
     at_base = slope * _unmarked(source, 0.0)
     probe.offset += at_base
     return keys, [slope, *(gain + at_base for gain in probe.gains(source, codes + blanks))]
 
 
-def _sharpen(probe: _Probe, source: _Input, edges: np.ndarray, inside: np.ndarray) -> np.ndarray:
+def _sharpen(probe: _Probe, source: Input, edges: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Find the last float of each bin by bisection, since rows often sit exactly on an edge."""
     low, high = edges - 1e-6 * (edges - inside[:-1]), edges + 1e-6 * (inside[1:] - edges)
     left, right = (np.array(probe.gains(source, ends.tolist())) for ends in (low, high))

@@ -146,11 +146,9 @@ class Model:
             column = self.referee.columns[name]
             feature, moves = self.referee.slots.features[column], name in self._moving
             own = _pieces(self.referee.slots, column)
-            lever["column"], lever["first_piece"], lever["end_piece"] = (
-                column,
-                len(pieces),
-                len(pieces) + len(own),
-            )
+            lever["column"] = column
+            lever["first_piece"] = len(pieces)
+            lever["end_piece"] = len(pieces) + len(own)
             lever["withhold"] = ((name in withheld and feature.withhold_cost) or np.inf) ** 2
             lever["disclose"] = ((moves and feature.disclose_cost) or np.inf) ** 2
             if feature.disclose_cost:

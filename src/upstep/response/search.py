@@ -254,10 +254,8 @@ def _blend(
         share = max(0.0, (goal.budget * (1 - 1e-12) - under[2]) / (over[2] - under[2]))
     for index in range(goal.levers):
         position = low[index].position + share * (high[index].position - low[index].position)
-        point[index].position, point[index].segment = (
-            snap(position, work.choices[index].whole),
-            low[index].segment,
-        )
+        point[index].position = snap(position, work.choices[index].whole)
+        point[index].segment = low[index].segment
     gain, cost = totals(problem, work, point)
     return (max(gain, goal.need) if goal.cheapest else gain), cost
 

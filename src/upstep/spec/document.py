@@ -46,6 +46,5 @@ def explain(error: ValidationError) -> str:
 
 
 def _is_type(part: str) -> bool:
-    return part in {"str", "int", "float", "bool"} or part.startswith(
-        ("tuple[", "literal[", "dict[", "constrained-")
-    )
+    generic = part.startswith(("tuple[", "literal[", "dict[", "constrained-"))
+    return generic or part in {"str", "int", "float", "bool"}

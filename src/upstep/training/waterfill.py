@@ -37,12 +37,10 @@ def water_fill(
     for start in range(0, len(reach), LANES):
         lanes = slice(start, min(start + LANES, len(reach)))
         count = lanes.stop - start
-        low, high, trial, cost = (
-            work[LOW, :count],
-            work[HIGH, :count],
-            work[TRIAL, :count],
-            work[COST, :count],
-        )
+        low = work[LOW, :count]
+        high = work[HIGH, :count]
+        trial = work[TRIAL, :count]
+        cost = work[COST, :count]
         low_cost, high_cost, gain = work[LOW_COST, :count], work[HIGH_COST, :count], work[GAIN, :count]
         for i in range(count):
             low[i], high[i], low_cost[i], gain[i] = ZERO, top, ZERO, ZERO

@@ -1,0 +1,176 @@
+"""Follow each input through scikit-learn's steps, to learn whether it ends as a line, bins or categories."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from upstep.errors import ModelError
+from upstep.spec import match_key
+
+_SCALERS = (
+    preprocessing.StandardScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.MaxAbsScaler,
+    preprocessing.RobustScaler,
+)
+_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
+FAR = 2.0**60  # a slope measured over this distance keeps every digit
+
+
+@dataclass
+class Input:
+    """What the steps do with one of the model's inputs."""
+
+    name: str
+    linear: bool = False
+    edges: list[float] = field(default_factory=list)
+    scaled_edges: bool = False  # so they are known only to within rounding
+    binned: bool = False
+    levels: list[Any] | None = None
+    takes_unknown: bool = False
+    markers: list[Any] = field(default_factory=list)  # values that an imputer or encoder takes for missing
+
+    @property
+    def used(self) -> bool:
+        return self.linear or self.binned or self.levels is not None or bool(self.markers)
+
+
+@dataclass(frozen=True)
+class _Flow:
+    """A column between two steps that is still `scale · input + shift`. Any other column is None."""
+
+    source: Input
+    scale: float = 1.0
+    shift: float = 0.0
+
+
+_Columns = list[_Flow | None]
+
+
+def trace(model: Any, inputs: list[Input], classifier: Any) -> None:
+    """Note on each input what the steps before the classifier do with it."""
+    _follow(model, [_Flow(source) for source in inputs], classifier)
+
+
+def _follow(step: Any, columns: _Columns, classifier: Any) -> _Columns:
+    """Note what a step does to each input, and return the columns that come out of it."""
+    flows = [(place, flow) for place, flow in enumerate(columns) if flow is not None]
+    if step is classifier:
+        for _, flow in flows:
+            flow.source.linear = True
+        return []
+    if step is None or isinstance(step, str):
+        return [] if step == "drop" else columns
+    if isinstance(step, Pipeline):
+        for _, inner in step.steps:
+            columns = _follow(inner, columns, classifier)
+        return columns
+    if isinstance(step, ColumnTransformer):
+        picks = ((inner, _pick(step, selection, len(columns))) for _, inner, selection in step.transformers_)
+        parts = [
+            _follow(inner, [columns[p] for p in places], classifier) for inner, places in picks if places
+        ]
+        return _unweighted([column for part in parts for column in part], step)
+    if isinstance(step, FeatureUnion):
+        return _unweighted(
+            [c for _, inner in step.transformer_list for c in _follow(inner, columns, classifier)], step
+        )
+    if isinstance(step, preprocessing.FunctionTransformer) and step.func is None:
+        return columns
+    if isinstance(step, SelectorMixin):
+        return [columns[place] for place in step.get_support(indices=True)]
+    if isinstance(step, _SCALERS) and not getattr(step, "clip", False):
+        shifts, ends = np.asarray(
+            step.transform(named_as_fitted(step, np.outer([0, FAR], np.ones(len(columns)))))
+        )
+        scales = (ends - shifts) / FAR
+        return [
+            f and replace(f, scale=f.scale * a, shift=f.shift * a + b)
+            for f, a, b in zip(columns, scales, shifts, strict=True)
+        ]
+    if isinstance(step, SimpleImputer | MissingIndicator):
+        return _impute(step, columns)
+    if isinstance(step, preprocessing.KBinsDiscretizer | preprocessing.Binarizer):
+        for place, flow in flows:
+            ends = (
+                [step.threshold]
+                if isinstance(step, preprocessing.Binarizer)
+                else np.nextafter(step.bin_edges_[place][1:-1].astype(float), -np.inf)
+            )
+            flow.source.edges += [float((end - flow.shift) / flow.scale) for end in ends]
+            flow.source.binned = True
+            flow.source.scaled_edges |= flow != _Flow(flow.source)
+        return [None] * len(step.get_feature_names_out())
+    if isinstance(step, _ENCODERS) and all(flow == _Flow(flow.source) for _, flow in flows):
+        for place, flow in flows:
+            known = step.categories_[place].tolist()
+            flow.source.markers += [level for level in known if is_missing(level)]
+            flow.source.levels = [level for level in known if not is_missing(level)]
+            flow.source.takes_unknown = getattr(step, "handle_unknown", "ignore") != "error"
+        return [None] * len(step.get_feature_names_out())
+    raise ModelError(
+        f"the step {type(step).__name__} is not supported as it is set up. upstep reads scalers that do not "
+        "clip, SimpleImputer, encoders of unscaled columns, KBinsDiscretizer, Binarizer and feature "
+        "selectors."
+    )
+
+
+def _unweighted(columns: _Columns, step: Any) -> _Columns:
+    if step.transformer_weights:
+        raise ModelError(f"{type(step).__name__} with transformer_weights is not supported.")
+    return columns
+
+
+def _pick(step: ColumnTransformer, selection: Any, count: int) -> list[int]:
+    names = list(getattr(step, "feature_names_in_", ()))
+    if isinstance(selection, slice) and (isinstance(selection.start, str) or isinstance(selection.stop, str)):
+        start = selection.start and names.index(selection.start)
+        stop = selection.stop and names.index(selection.stop) + 1
+        selection = slice(start, stop)
+    if not isinstance(selection, slice):
+        selection = [
+            names.index(item) if isinstance(item, str) else item for item in np.atleast_1d(selection)
+        ]
+    return np.arange(count)[selection].tolist() if selection else []
+
+
+def _impute(step: SimpleImputer | MissingIndicator, columns: _Columns) -> _Columns:
+    for flow in filter(None, columns):
+        if not is_missing(step.missing_values) and flow != _Flow(flow.source):
+            raise ModelError(
+                f"{type(step).__name__} of the code {step.missing_values!r} must come before any scaler."
+            )
+        flow.source.markers.append(step.missing_values)
+    if isinstance(step, SimpleImputer):
+        kept = [
+            c
+            for c, fill in zip(columns, step.statistics_, strict=True)
+            if fill == fill or step.keep_empty_features
+        ]
+        return kept + [None] * (len(step.get_feature_names_out()) - len(kept))
+    return [None] * len(step.get_feature_names_out())
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or match_key(value) == "nan" or type(value).__name__ == "NAType"
+
+
+def named_as_fitted(step: Any, cells: np.ndarray) -> Any:
+    if not hasattr(step, "feature_names_in_"):
+        return cells
+    import pandas as pd  # scikit-learn's encoders tell missing values apart as pandas holds them
+
+    return pd.DataFrame(
+        {
+            name: pd.Series(
+                list(column), dtype=None if all(isinstance(c, int | float) for c in column) else object
+            )
+            for name, column in zip(step.feature_names_in_, cells.T, strict=True)
+        }
+    )
