@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow.parquet as pq
 from common import PUBLIC, best_time, cli, credit_like, seconds, table, times, verdict
 
-from upstep import StrategicClassifier
+from upstep import StrategicClassifier, baselines
 from upstep.display import Grid
 from upstep.tables.columns import Wanted
 from upstep.tables.partitions import open_table
@@ -70,36 +70,32 @@ def largest(policy):
     rate = IN_MEMORY / best_time(lambda: policy.flipsets(frame).to_polars(), 3)
     path = write(LARGEST)
     pl.scan_parquet(path).head(SIZES[-1]).sink_csv("large.csv")
+    spec, spambase = table("spambase")
+    baselines.logistic_regression(spec, spambase).save("wide.json")
+    pl.concat([spambase] * 200).write_parquet("wide.parquet")
+    many_lines = ("wide.json", "wide.parquet", "--out", "o.parquet", "--using", "all", "--alternatives", 3)
+    runs = [(f"{name}, Parquet", LARGEST, command(name, path)) for name in ("flipsets", "decide", "evaluate")]
+    runs += [
+        ("flipsets, CSV", SIZES[-1], command("flipsets", "large.csv")),
+        ("flipsets, 3 plans each, spambase repeated", 200 * len(spambase), cli("flipsets", *many_lines)),
+    ]
     rows = []
-    for name, source, size in [(name, path, LARGEST) for name in ("flipsets", "decide", "evaluate")] + [
-        ("flipsets", "large.csv", SIZES[-1])
-    ]:
-        spent, peak = command(name, source)
-        share = size / spent / rate if name == "flipsets" and size == LARGEST else None
-        against = [f"{share:.0%} of {rate / 1e6:.1f} M", verdict(share >= 0.5)] if share else ["", ""]
+    for name, size, (spent, peak) in runs:
+        share = size / spent / rate
+        against = ["", ""] if rows else [f"{share:.0%} of {rate:,.0f} a second", verdict(share >= 0.5)]
         rows.append(
-            [
-                f"{name}, {size:,} rows of {source.partition('.')[2]}",
-                seconds(spent),
-                f"{size / spent / 1e6:.1f} M",
-                *against,
-                f"{peak / 1e6:.0f} MB",
-                verdict(peak < 1e9),
-            ]
+            [name, f"{size:,}", seconds(spent), *against, f"{peak / 1e6:.0f} MB", verdict(peak < 1e9)]
         )
-    return Grid(
-        "Larger than memory",
-        [
-            "Command",
-            "Time",
-            "Rows a second",
-            "Of the rate in memory",
-            "At least half",
-            "Peak memory",
-            "Under 1 GB",
-        ],
-        rows,
-    )
+    header = [
+        "Command",
+        "Rows",
+        "Time",
+        "Of the rate in memory",
+        "At least half",
+        "Peak memory",
+        "Under 1 GB",
+    ]
+    return Grid("Larger than memory", header, rows)
 
 
 def cluster(spec, policy):

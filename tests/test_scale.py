@@ -4,12 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+import tracemalloc
 from contextlib import contextmanager
 
+import numpy as np
 import polars as pl
 import pytest
 
-from upstep import DataError, Policy, StrategicClassifier, audit_policy, progress
+from upstep import DataError, Policy, Spec, StrategicClassifier, audit_policy, progress
 from upstep.studies.loans import synthetic_applicants
 
 ROWS, FILES = 72_000, 48  # more rows than training explores on
@@ -116,3 +118,19 @@ def test_without_dask_the_extra_is_named(folder):
         b"upstep[dask]"
         in subprocess.run([*command, "--scheduler", "127.0.0.1:1"], capture_output=True).stderr
     )
+
+
+def test_more_alternatives_take_no_more_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("upstep.tables.part.PART_CELLS", 200_000)
+    names = [f"f{j}" for j in range(20)]
+    spec = Spec(features={name: {"role": "improvable", "unit_change": 1} for name in names})
+    policy = Policy.from_linear(np.arange(1, 21), -1000, spec)
+    pl.DataFrame(np.random.default_rng(0).random((10_000, 20)), names).write_parquet(tmp_path / "in.parquet")
+    policy.flipsets(np.zeros((1, 20)))  # loads the compiled search
+    peaks = []
+    for alternatives in (1, 5):
+        tracemalloc.start()
+        policy.write_flipsets(tmp_path / "in.parquet", tmp_path / "out.csv", alternatives=alternatives)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 2 * peaks[0]

@@ -346,13 +346,15 @@ class Policy(Result):
         rows.append(["Intercept", "", "", f"{self.intercept:.4g}"])
         return [Grid("The rule approves a total of 0 or more", ["Feature", "Role", "Value", "Weight"], rows)]
 
-    def _open(self, X: Any, client: Any, *required: str | None) -> Partitions[Part]:
-        return open_table(X, Wanted.of(self.spec, required, [self.spec.id]), client=client)
+    def _open(self, X: Any, client: Any, *required: str | None, growth: int = 1) -> Partitions[Part]:
+        return open_table(X, Wanted.of(self.spec, required, [self.spec.id]), client=client, growth=growth)
 
     def _advise(
         self, X: Any, wishes: Wishes, make: Callable[[Game, Wishes, Part], Any], client: Any
     ) -> Iterator[Any]:
-        return self._open(X, client, wishes.frozen_column).map(partial(make, self.game, wishes), "Advising")
+        # Each plan may have a line for every cell, and a line takes several times a cell's memory.
+        table = self._open(X, client, wishes.frozen_column, growth=4 * wishes.alternatives)
+        return table.map(partial(make, self.game, wishes), "Advising")
 
     def _decision_frames(self, X: Any, reasons: ReasonMethod | None, client: Any) -> Iterator[pl.DataFrame]:
         return self._open(X, client).map(

@@ -32,9 +32,9 @@ def frame_part(data: Any, wanted: Wanted, options: ReadOptions) -> Part:
     return _with_notation(Part(columns, len(data)), wanted, options)
 
 
-def split_part(part: Part) -> Iterator[Part]:
-    """Cut a long part into views of a size that suits the cache."""
-    size = part_rows(len(part.columns))
+def split_part(part: Part, growth: int = 1) -> Iterator[Part]:
+    """Cut a long part into views of bounded size, for work that needs `growth` times their memory."""
+    size = part_rows(len(part.columns) * growth)
     if part.rows <= size:
         yield part
         return

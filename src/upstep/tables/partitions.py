@@ -94,10 +94,12 @@ def open_table(
     wanted: Wanted,
     beside: Mapping[str, Any] | None = None,
     client: Any = None,
+    growth: int = 1,
 ) -> Partitions[Part]:
     """Open a frame, an array, a path, a folder, a glob, a `Source` or a Dask frame.
 
-    `beside` holds further columns, such as labels, for a table in memory.
+    `beside` holds further columns, such as labels, for a table in memory. Work that needs `growth` times
+    the usual memory gets parts that are so much smaller.
     """
     data, options = (data.path, data.options) if isinstance(data, Source) else (data, ReadOptions())
     beside = {name: values for name, values in (beside or {}).items() if values is not None}
@@ -109,7 +111,7 @@ def open_table(
 
         return open_on_cluster(data, wanted, beside, client, options)
     if not is_path:
-        return Kept(list(split_part(with_columns(frame_part(data, wanted, options), beside))))
+        return Kept(list(split_part(with_columns(frame_part(data, wanted, options), beside), growth)))
 
     files = find_files(data)
 
@@ -119,7 +121,7 @@ def open_table(
             (partial(_sized, piece.read, piece.size), 0.0) for piece in file_pieces(files, wanted, options)
         )
         for whole, size in _in_order(jobs, ahead=2):
-            for part in split_part(whole):
+            for part in split_part(whole, growth):
                 yield replace(part, first_row=first_row), size * part.rows / max(whole.rows, 1)
                 first_row += part.rows
 
