@@ -11,7 +11,7 @@ import polars as pl
 from upstep.errors import DataError, UpstepError
 from upstep.policy.game import Game
 from upstep.response.interface import check_using
-from upstep.response.moves import Moves, Request, affordable, changed
+from upstep.response.moves import ROLES, Moves, Request, affordable, changed
 from upstep.response.printing import round_moves
 from upstep.spec import Spec, suggest
 from upstep.tables.columns import header_key
@@ -38,6 +38,11 @@ class Wishes:
     @classmethod
     def of(cls, spec: Spec, frozen: Any = None, **options: Any) -> "Wishes":
         return cls(frozen=frozen_masks(frozen, spec), **options)
+
+    def growth(self, spec: Spec) -> int:
+        """Return how many times a table's memory its advice may need. A line takes about four cells'."""
+        lines = self.alternatives * len(spec.names(*ROLES[self.using]))
+        return 2 + 4 * lines // len(spec.features)
 
     def __post_init__(self) -> None:
         check_using(self.using)

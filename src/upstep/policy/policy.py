@@ -352,8 +352,7 @@ class Policy(Result):
     def _advise(
         self, X: Any, wishes: Wishes, make: Callable[[Game, Wishes, Part], Any], client: Any
     ) -> Iterator[Any]:
-        # Each plan may have a line for every cell, and a line takes several times a cell's memory.
-        table = self._open(X, client, wishes.frozen_column, growth=4 * wishes.alternatives)
+        table = self._open(X, client, wishes.frozen_column, growth=wishes.growth(self.spec))
         return table.map(partial(make, self.game, wishes), "Advising")
 
     def _decision_frames(self, X: Any, reasons: ReasonMethod | None, client: Any) -> Iterator[pl.DataFrame]:
