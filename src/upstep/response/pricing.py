@@ -97,9 +97,8 @@ def _presolve(problem: Problem, work: Workspace, boxes: Array, count: int, headr
                 if factor != 0 and work.choices[index].whole and abs(least) < 1e7:
                     low, high = extent(work.segments, box)
                     steps = np.floor(slack / abs(factor))
-                    box.low, box.high = (
-                        (low, min(high, low + steps)) if factor > 0 else (max(low, high - steps), high)
-                    )
+                    box.low = low if factor > 0 else max(low, high - steps)
+                    box.high = min(high, low + steps) if factor > 0 else high
         count = kept
     return count
 

@@ -84,8 +84,8 @@ class Workspace(NamedTuple):
     chosen: Array  # (nodes, clauses)
     prices: Array  # (nodes,): where each node starts its search
     points: Array  # (5, levers): three to work with, the best so far, and the general solver's
-    swaps: Array
-    path: Array
+    swaps: Array  # those that a sweep may make; with more than fit here, the node is split instead
+    path: Array  # (levers + 1,): the swaps that it has made
     enforced: Array  # (clauses,): plain rules that some point has broken
     active: Array  # (rows, 3): row, its group, and its place in the working set
     vectors: Array  # see quadratic.py

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upstep.response.jit import inlined, kernel
-from upstep.response.records import FAR, Array, record
+from upstep.response.records import CASE, FAR, Array, record
 from upstep.response.scorecard import ROUNDING, Slots
 from upstep.spec.rules import Inequality, ParsedRule
 
@@ -14,7 +14,6 @@ STRICT_GAP = 1e-7  # how far inside a strict inequality a move lands, in cost un
 
 TERM = record(floats="factor", integers="column", flags="old")
 SIDE = record(floats="bound scale", integers="first end", flags="strict")  # one inequality
-SPAN = record(integers="first end")
 RULE = record(integers="first required end")  # its cases: `unless` first, then `require`
 # One of the search's rows. Whoever breaks the rule `excuse` already need only get no worse. With a `window`,
 # the row is turned around: its left side must come within that of the bound.
@@ -95,7 +94,7 @@ class Rulebook:
 
 def _spans(lengths: list[int]) -> Array:
     return np.array(
-        [(end - length, end) for length, end in zip(lengths, np.cumsum(lengths), strict=True)], SPAN
+        [(end - length, end) for length, end in zip(lengths, np.cumsum(lengths), strict=True)], CASE
     )
 
 

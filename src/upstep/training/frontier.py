@@ -82,7 +82,7 @@ class Frontier(Result):
 
     points: tuple[Point, ...]
     baselines: tuple[Point, ...]
-    reference_accuracy: tuple[float, ...]  # logistic regression's ROC curve, at  FALSE_POSITIVE_RATES
+    reference_accuracy: tuple[float, ...]  # logistic regression's ROC curve, at FALSE_POSITIVE_RATES
     setting: str
     classes: str  # how accuracy weighs them: "as given", "balanced" or "weighted"
 
