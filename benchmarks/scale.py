@@ -10,8 +10,8 @@ from common import PUBLIC, best_time, cli, credit_like, seconds, table, times, v
 
 from upstep import StrategicClassifier, baselines
 from upstep.display import Grid
-from upstep.tables.columns import Wanted
-from upstep.tables.partitions import open_table
+from upstep.files.columns import Columns
+from upstep.people.partitions import open_table
 
 SIZES = (100_000, 1_000_000, 10_000_000)
 LARGEST, IN_MEMORY, ON_CLUSTER = 50_000_000, 5_000_000, 4_000_000
@@ -115,7 +115,7 @@ def cluster(spec, policy):
             "evaluate": lambda path, client: policy.evaluate(path, client=client),
             "fit": lambda path, client: StrategicClassifier(spec).fit(path, client=client),
         }
-        parts = open_table(paths[1], Wanted.of(spec), client=client)
+        parts = open_table(paths[1], Columns.of(spec), client=client)
         size = ON_CLUSTER // len(parts.parts)
         each_part = best_time(lambda: list(parts.map(id))) / len(parts.parts)
         for name, call in calls.items():

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from upstep import DataError, ReadOptions, Source, Spec, UpstepWarning, read_table
-from upstep.tables import delimited
-from upstep.tables.cells import to_numbers
-from upstep.tables.encode import encode
-from upstep.tables.partitions import open_labelled
-from upstep.tables.population import join
+from upstep.files import delimited
+from upstep.files.cells import to_numbers
+from upstep.people.encode import encode
+from upstep.people.partitions import open_labelled
+from upstep.people.population import join
 
 FIXED = {"role": "unactionable"}
 SPEC = Spec(

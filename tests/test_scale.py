@@ -121,7 +121,7 @@ def test_without_dask_the_extra_is_named(folder):
 
 
 def test_more_alternatives_take_no_more_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("upstep.tables.part.PART_CELLS", 200_000)
+    monkeypatch.setattr("upstep.files.part.PART_CELLS", 200_000)
     names = [f"f{j}" for j in range(20)]
     spec = Spec(features={name: {"role": "improvable", "unit_change": 1} for name in names})
     policy = Policy.from_linear(np.arange(1, 21), -1000, spec)

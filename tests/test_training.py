@@ -20,9 +20,9 @@ from upstep import (
     baselines,
     read_table,
 )
+from upstep.people import population
+from upstep.people.partitions import open_labelled
 from upstep.studies.loans import synthetic_applicants
-from upstep.tables import population
-from upstep.tables.partitions import open_labelled
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Loss, partial_sums, total
 from upstep.training.workbench import Workbench

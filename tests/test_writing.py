@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from upstep import DataError, read_table
-from upstep.tables.write import write_table
+from upstep.files.write import write_table
 
 RISKY = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", "\t=1", "{=A1}", "-5", "+1.5e3", "plain"]
 
@@ -57,7 +57,7 @@ def test_replacing_a_file_keeps_its_permissions_and_links(tmp_path):
 def test_a_killed_run_leaves_nothing(tmp_path):
     script = """
 import os, sys, polars
-from upstep.tables.write import write_table
+from upstep.files.write import write_table
 def frames():
     yield polars.DataFrame({"a": range(100_000)})
     os.kill(os.getpid(), 9)

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from upstep.audit.report import report
     from upstep.errors import DataError, GoalError, ModelError, SpecError, UpstepError, UpstepWarning
     from upstep.estimator import StrategicClassifier, strategic_scorer
+    from upstep.files.options import ReadOptions, Source
+    from upstep.people.draft import draft_spec
+    from upstep.people.read import read_table
     from upstep.policy.policy import Policy
     from upstep.spec import CostBlock, Feature, Rule, Spec
-    from upstep.tables.draft import draft_spec
-    from upstep.tables.options import ReadOptions, Source
-    from upstep.tables.read import read_table
     from upstep.training.frontier import frontier
     from upstep.training.goal import Goal
 
@@ -31,9 +31,9 @@ _HOMES = {
     "estimator": ["StrategicClassifier", "strategic_scorer"],
     "policy.policy": ["Policy"],
     "spec": ["CostBlock", "Feature", "Rule", "Spec"],
-    "tables.draft": ["draft_spec"],
-    "tables.options": ["ReadOptions", "Source"],
-    "tables.read": ["read_table"],
+    "people.draft": ["draft_spec"],
+    "files.options": ["ReadOptions", "Source"],
+    "people.read": ["read_table"],
     "training.frontier": ["frontier"],
     "training.goal": ["Goal"],
 }

@@ -14,14 +14,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from upstep.errors import UpstepError
+from upstep.people.frames import column_names, has_names
+from upstep.people.labels import ClassWeight, is_favorable, label_key
+from upstep.people.partitions import is_lazy, open_labelled
+from upstep.people.population import load_population
 from upstep.policy.evaluation import Evaluation
 from upstep.policy.policy import Policy
 from upstep.response.interface import ResponseName
 from upstep.spec import Feature, Spec
-from upstep.tables.frames import column_names, has_names
-from upstep.tables.labels import ClassWeight, is_favorable, label_key
-from upstep.tables.partitions import is_lazy, open_labelled
-from upstep.tables.population import load_population
 from upstep.training.fit import fit
 from upstep.training.goal import Goal
 from upstep.training.settings import Settings

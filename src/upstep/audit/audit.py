@@ -9,10 +9,10 @@ import polars as pl
 from upstep.audit import breakdown
 from upstep.audit.measures import Measures, measure_sample
 from upstep.display import Grid, Result, number, percent
+from upstep.people.labels import ClassWeight
+from upstep.people.population import summarise
 from upstep.policy.evaluation import Evaluation, conclude, play
 from upstep.policy.policy import Policy
-from upstep.tables.labels import ClassWeight
-from upstep.tables.population import summarise
 
 CAUSAL = (
     "This assumes that the improvable features cause the outcome as strongly as they predict it, "

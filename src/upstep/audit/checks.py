@@ -11,14 +11,14 @@ import tomli_w
 from upstep.audit.relations import Relation, count_breaks, find_relations
 from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_feature, describe_game
 from upstep.display import Grid, Result, percent
+from upstep.files.columns import Columns
+from upstep.people.encode import People
+from upstep.people.partitions import open_table
+from upstep.people.population import Population, load_population
 from upstep.policy.policy import Policy
 from upstep.response.moves import Referee, affordable, switch_costs
 from upstep.response.scorecard import Slots
 from upstep.spec import Rule, Spec
-from upstep.tables.columns import Wanted
-from upstep.tables.encode import People
-from upstep.tables.partitions import open_table
-from upstep.tables.population import Population, load_population
 
 MOST_RELATIONS, MOST_UNGUARDED = 20, 6
 
@@ -103,7 +103,7 @@ class Check(Result):
 def check(subject: Spec | Policy, X: Any, *, client: Any = None) -> Check:
     """Check a spec against a table, which needs no labels. Given a policy, check its advice too."""
     spec = subject if isinstance(subject, Spec) else subject.spec
-    population = load_population(open_table(X, Wanted.of(spec), client=client), spec, labelled=False)
+    population = load_population(open_table(X, Columns.of(spec), client=client), spec, labelled=False)
     return check_population(population, None if isinstance(subject, Spec) else subject)
 
 

@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 
 from upstep.display import Grid, Result, percent
+from upstep.files.part import Part
+from upstep.people.encode import encode
+from upstep.people.labels import ClassWeight, class_factors
+from upstep.people.partitions import open_labelled
+from upstep.people.survey import discover
 from upstep.policy.evaluation import Evaluation, Tally, conclude, share, side_by_side, tally
 from upstep.policy.game import DENIED, Game
 from upstep.policy.policy import Policy
 from upstep.spec import Spec
-from upstep.tables.encode import encode
-from upstep.tables.labels import ClassWeight, class_factors
-from upstep.tables.part import Part
-from upstep.tables.partitions import open_labelled
-from upstep.tables.survey import discover
 
 SWAPS = ("denied by both", "swapped in", "swapped out", "approved by both")
 MOMENTS = ("as they stand", "after gaming")

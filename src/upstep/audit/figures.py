@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from upstep.errors import UpstepError
-from upstep.tables.write import whole_file
+from upstep.files.write import whole_file
 
 # Text stays text, so the file is small and the browser supplies any glyph. The salt fixes the IDs.
 _SVG: dict[Any, Any] = {

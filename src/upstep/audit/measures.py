@@ -8,6 +8,11 @@ import polars as pl
 from scipy.special import expit
 
 from upstep.audit.breakdown import FEWEST_ROWS
+from upstep.people.encode import People
+from upstep.people.labels import ClassWeight, class_factors
+from upstep.people.population import Sample
+from upstep.people.ranking import auc_and_ks
+from upstep.people.survey import measure
 from upstep.policy.advice import Wishes, advise_people
 from upstep.policy.evaluation import conclude, group_codes, share, tally
 from upstep.policy.flipsets import Flipset, Flipsets
@@ -15,11 +20,6 @@ from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, Outcomes
 from upstep.policy.policy import Policy
 from upstep.response.moves import Moves, affordable, changed
 from upstep.spec import Spec, match_key
-from upstep.tables.encode import People
-from upstep.tables.labels import ClassWeight, class_factors
-from upstep.tables.population import Sample
-from upstep.tables.ranking import auc_and_ks
-from upstep.tables.survey import measure
 from upstep.training.baselines import regression
 from upstep.training.design import Design
 from upstep.training.fit import one_blas_thread

@@ -11,13 +11,13 @@ from scipy.stats import hypergeom
 
 from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError, ModelError, UpstepError
+from upstep.files.columns import Columns
+from upstep.files.part import Part
+from upstep.people.encode import encode
+from upstep.people.partitions import open_table
 from upstep.policy.policy import Policy
 from upstep.policy.reference import Reference, count_cells
 from upstep.response.scorecard import Scorecard
-from upstep.tables.columns import Wanted
-from upstep.tables.encode import encode
-from upstep.tables.part import Part
-from upstep.tables.partitions import open_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +83,7 @@ def monitor(policy: Policy, X: Any, *, false_alarm_rate: float = 0.01, client: A
         raise ModelError("this model has no reference to compare with. Import it again with reference data.")
     if not 0 < false_alarm_rate < 1:
         raise UpstepError(f"false_alarm_rate must be between 0 and 1, not {false_alarm_rate}.")
-    table = open_table(X, Wanted.of(policy.spec), client=client)
+    table = open_table(X, Columns.of(policy.spec), client=client)
     parts = table.map(partial(_count, policy.card, reference), "Monitoring")
     (rows, approved, *in_bands), *cells = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
     if not rows:

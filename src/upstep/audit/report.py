@@ -15,9 +15,9 @@ from upstep.audit.figures import inline_svg
 from upstep.audit.sentences import describe_feature, describe_game
 from upstep.display import Grid, percent
 from upstep.errors import UpstepError
+from upstep.files.write import write_text
+from upstep.people.labels import ClassWeight
 from upstep.policy.policy import Policy
-from upstep.tables.labels import ClassWeight
-from upstep.tables.write import write_text
 from upstep.training.frontier import Frontier
 
 MOST_INDIVIDUALS = 100

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from upstep.files.columns import listing
 from upstep.policy.policy import Policy
 from upstep.spec import Feature, Spec, show
-from upstep.tables.columns import listing
 
 NOTHING_ACTIONABLE = (
     "Nothing is actionable: nobody can move, so this is an ordinary classifier and denied people get no "

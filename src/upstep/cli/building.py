@@ -51,8 +51,8 @@ def init(
     force
         Replace a spec that is already there.
     """
-    from upstep.tables.draft import draft_spec
-    from upstep.tables.write import write_text
+    from upstep.files.write import write_text
+    from upstep.people.draft import draft_spec
 
     check_output(out, data)
     values = [
@@ -138,9 +138,9 @@ def fit(
     from upstep.audit.checks import check_population
     from upstep.audit.sentences import advice_directions
     from upstep.display import Grid
+    from upstep.people.partitions import open_labelled
+    from upstep.people.population import load_population
     from upstep.spec import Spec
-    from upstep.tables.partitions import open_labelled
-    from upstep.tables.population import load_population
     from upstep.training.fit import fit
     from upstep.training.settings import Settings
 

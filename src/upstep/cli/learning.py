@@ -18,9 +18,9 @@ def demo(*, out: Path = Path("upstep-demo"), force: bool = False) -> None:
     """
     from upstep import Spec, StrategicClassifier, baselines, frontier, report
     from upstep.display import Grid
+    from upstep.files.write import write_text
     from upstep.policy.evaluation import side_by_side
     from upstep.studies.loans import loan_spec_text, synthetic_applicants
-    from upstep.tables.write import write_text
 
     everyone = synthetic_applicants(15_000)
     past, fresh = everyone[:10_000], everyone[10_000:]
@@ -65,8 +65,8 @@ def reproduce(*, data: Path | None = None, out: Path = Path("upstep-paper"), url
         A mirror to download from, in place of the actionable-recourse repository.
     """
     from upstep.audit.figures import save_image
+    from upstep.files.write import write_table
     from upstep.studies import download, paper
-    from upstep.tables.write import write_table
 
     result = paper.reproduce(data or download.fetch_credit(url or download.CREDIT_URL))
     show(result.grids())

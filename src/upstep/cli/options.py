@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from upstep.errors import UpstepError
-from upstep.tables.options import ReadOptions, Source
+from upstep.files.options import ReadOptions, Source
 from upstep.training.goal import Goal
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def cluster(scheduler: str | None) -> Iterator[Any]:
     if scheduler is None:
         yield None
         return
-    from upstep.tables.cluster import connect
+    from upstep.people.cluster import connect
 
     with connect(scheduler) as client:
         yield client
@@ -107,7 +107,7 @@ def cluster(scheduler: str | None) -> Iterator[Any]:
 
 def check_output(out: Path | None, *inputs: str | Path | None) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    from upstep.tables.files import find_files
+    from upstep.files.opening import find_files
 
     if out is None:
         return

@@ -138,7 +138,7 @@ def export(
     double_odds
         The points that double the odds.
     """
-    from upstep.tables.write import write_table, write_text
+    from upstep.files.write import write_table, write_text
 
     policy = load(model)
     check_output(out, model)

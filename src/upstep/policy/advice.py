@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError, UpstepError
+from upstep.files.columns import header_key
+from upstep.files.part import Part
+from upstep.people.encode import People, encode
 from upstep.policy.game import Game
 from upstep.response.interface import check_using
 from upstep.response.moves import ROLES, Moves, Request, affordable, changed
 from upstep.response.printing import round_moves
 from upstep.spec import Spec, suggest
-from upstep.tables.columns import header_key
-from upstep.tables.encode import People, encode
-from upstep.tables.part import Part
 
 STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided")
 APPROVED, WITHIN_BUDGET, OVER_BUDGET, LOCKED_OUT, UNDECIDED = map(np.uint8, range(5))

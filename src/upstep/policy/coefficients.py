@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import ModelError
+from upstep.files.cells import MISSING_WORDS, to_numbers
+from upstep.files.columns import Columns, header_key, listing
+from upstep.files.part import Part
+from upstep.people.frames import column_names
+from upstep.people.partitions import open_table
 from upstep.response.scorecard import MISSING, SLOPE
 from upstep.spec import Feature, Spec, match_key, suggest
-from upstep.tables.cells import MISSING_WORDS, to_numbers
-from upstep.tables.columns import Wanted, header_key, listing
-from upstep.tables.frames import column_names
-from upstep.tables.part import Part
-from upstep.tables.partitions import open_table
 
 _FEATURE = ("feature", "variable", "term", "name", "characteristic", "predictor")
 _WEIGHT = ("points", "coefficient", "coef", "weight", "estimate", "beta", "score")
@@ -63,7 +63,7 @@ def read_coefficients(source: Any, spec: Spec, cutoff: float | None, lower_is_be
 def _lines(source: Any) -> list[tuple[str, str, float, bool]]:
     is_frame = hasattr(source, "columns")
     names = tuple(map(str, column_names(source))) if is_frame else _FEATURE + _WEIGHT + _VALUE
-    part: Part = open_table(source, Wanted(optional=names, everything=True)).apply(lambda part: part)
+    part: Part = open_table(source, Columns(optional=names, everything=True)).apply(lambda part: part)
     found = {header_key(name): name for name in part.columns}
     term, weight, value = (
         next((found[k] for k in keys if k in found), None) for keys in (_FEATURE, _WEIGHT, _VALUE)

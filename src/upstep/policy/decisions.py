@@ -6,16 +6,16 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError, UpstepError
+from upstep.files.part import Part
+from upstep.people.encode import encode
+from upstep.people.frames import slice_part
+from upstep.people.partitions import Partitions
 from upstep.policy.advice import Wishes, advise
 from upstep.policy.flipsets import Flipset, Flipsets, decoded, named, with_identity
 from upstep.policy.game import Game
 from upstep.policy.reference import Reference
 from upstep.response.scorecard import Scorecard
 from upstep.spec import Level, Spec, show
-from upstep.tables.encode import encode
-from upstep.tables.frames import slice_part
-from upstep.tables.part import Part
-from upstep.tables.partitions import Partitions
 
 MOST_REASONS = 4
 

@@ -10,10 +10,10 @@ import polars as pl
 
 from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError
+from upstep.people.encode import People
+from upstep.people.labels import ClassWeight, check_labels, class_factors
 from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, OUTCOMES, Game, Outcomes
 from upstep.spec import Spec, match_key
-from upstep.tables.encode import People
-from upstep.tables.labels import ClassWeight, check_labels, class_factors
 
 # Sums have a row for each label (unfavorable first). Their columns are the four outcomes, then these.
 LOCKED, UNDECIDED, WITH_PATH, COST, SQUARES, ROWS = range(4, 10)

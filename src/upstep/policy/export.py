@@ -5,11 +5,11 @@ import math
 import polars as pl
 
 from upstep.errors import UpstepError
+from upstep.files.cells import MISSING_WORDS
 from upstep.policy.file import Calibration
 from upstep.policy.weights import named_weights
 from upstep.response.scorecard import Scorecard, written_edge
 from upstep.spec import Feature, Level, match_key
-from upstep.tables.cells import MISSING_WORDS
 
 BASE, CUTOFF = "(base)", "(cutoff)"
 

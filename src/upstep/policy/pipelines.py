@@ -13,12 +13,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from upstep.errors import ModelError
+from upstep.files.cells import MISSING_WORDS
+from upstep.files.columns import header_key, listing
+from upstep.people.labels import is_favorable
 from upstep.policy.coefficients import Imported
 from upstep.policy.steps import FAR, Input, is_missing, named_as_fitted, trace
 from upstep.spec import Feature, Spec, match_key, suggest
-from upstep.tables.cells import MISSING_WORDS
-from upstep.tables.columns import header_key, listing
-from upstep.tables.labels import is_favorable
 
 _Term = tuple[dict[str, Any], list[float]]
 

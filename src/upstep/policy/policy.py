@@ -12,6 +12,16 @@ import polars as pl
 
 from upstep.display import Grid, Result
 from upstep.errors import DataError, ModelError, UpstepError
+from upstep.files.columns import Columns
+from upstep.files.options import ReadOptions
+from upstep.files.part import Part
+from upstep.files.write import write_table, write_text
+from upstep.people.encode import People, encode
+from upstep.people.frames import frame_part, split_part, with_values
+from upstep.people.labels import ClassWeight
+from upstep.people.partitions import Partitions, open_labelled, open_table
+from upstep.people.population import Sample, load_population
+from upstep.people.survey import discover
 from upstep.policy import export
 from upstep.policy.advice import STATUSES, Wishes, advise, frozen_masks
 from upstep.policy.coefficients import Imported, read_coefficients
@@ -25,16 +35,6 @@ from upstep.policy.weights import make_scorecard, named_weights
 from upstep.response.interface import ResponseName, Using, check_response, check_using
 from upstep.response.scorecard import MISSING, Scorecard
 from upstep.spec import Spec, resolve
-from upstep.tables.columns import Wanted
-from upstep.tables.encode import People, encode
-from upstep.tables.frames import frame_part, split_part, with_values
-from upstep.tables.labels import ClassWeight
-from upstep.tables.options import ReadOptions
-from upstep.tables.part import Part
-from upstep.tables.partitions import Partitions, open_labelled, open_table
-from upstep.tables.population import Sample, load_population
-from upstep.tables.survey import discover
-from upstep.tables.write import write_table, write_text
 
 Path = str | PathLike[str]
 
@@ -74,7 +74,7 @@ class Policy(Result):
             name for name in spec.features if isinstance(own := stated(name), Mapping) and MISSING in own
         ]
         spec = spec.replace_features({name: {"missing": True} for name in given_missing})
-        population = load_population(open_table(reference, Wanted.of(spec)), spec, labelled=False)
+        population = load_population(open_table(reference, Columns.of(spec)), spec, labelled=False)
         card = make_scorecard(population.spec, coef, intercept)
         return cls(card, response, reference=population.sample.apply(partial(describe_sample, card)))
 
@@ -215,7 +215,7 @@ class Policy(Result):
         check_using(using)
         if isinstance(X, str | PathLike):
             raise DataError("respond takes a frame or an array. For a file, use flipsets.")
-        parts = split_part(frame_part(X, Wanted.of(self.spec), ReadOptions()))
+        parts = split_part(frame_part(X, Columns.of(self.spec), ReadOptions()))
         old = np.concatenate([encode(part, self.spec).values for part in parts])
         return with_values(X, self.spec, old, self.game.respond(old, using, self._budget(budget)))
 
@@ -347,7 +347,7 @@ class Policy(Result):
         return [Grid("The rule approves a total of 0 or more", ["Feature", "Role", "Value", "Weight"], rows)]
 
     def _open(self, X: Any, client: Any, *required: str | None, growth: int = 1) -> Partitions[Part]:
-        return open_table(X, Wanted.of(self.spec, required, [self.spec.id]), client=client, growth=growth)
+        return open_table(X, Columns.of(self.spec, required, [self.spec.id]), client=client, growth=growth)
 
     def _advise(
         self, X: Any, wishes: Wishes, make: Callable[[Game, Wishes, Part], Any], client: Any
@@ -380,7 +380,7 @@ def _as_seen(spec: Spec, reference: Any) -> Spec:
     """Add the reference rows' categories, and note which of those have missing values."""
     if reference is None:
         return spec
-    table = open_table(reference, Wanted.of(spec))
+    table = open_table(reference, Columns.of(spec))
     spec = discover(table, spec)
     gaps = np.any(list(table.map(lambda part: np.isnan(encode(part, spec).values).any(axis=0))), axis=0)
     return spec.replace_features(

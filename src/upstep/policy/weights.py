@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from upstep.errors import ModelError
+from upstep.files.columns import listing
 from upstep.response.scorecard import SLOPE, Scorecard, Slots
 from upstep.spec import Spec, match_key, suggest
-from upstep.tables.columns import listing
 
 
 def named_weights(card: Scorecard) -> dict[str, dict[str, float]]:

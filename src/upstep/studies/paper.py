@@ -11,11 +11,11 @@ from matplotlib.ticker import PercentFormatter
 from upstep import progress
 from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError
+from upstep.people.encode import People, encode
+from upstep.people.partitions import Kept, open_labelled
+from upstep.people.population import join, summarise, take
 from upstep.policy.policy import Policy
 from upstep.spec import Spec
-from upstep.tables.encode import People, encode
-from upstep.tables.partitions import Kept, open_labelled
-from upstep.tables.population import join, summarise, take
 from upstep.training.fit import train
 from upstep.training.settings import Settings
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from upstep.people.population import Sample
 from upstep.response.scorecard import Slots
 from upstep.spec import Spec
-from upstep.tables.population import Sample
 
 MOST_BINS = 6
 LEAST_SHARE, LEAST_ROWS = 0.02, 20  # of a feature's ordinary values, in one bin

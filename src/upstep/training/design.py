@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from upstep.people.encode import People
+from upstep.people.survey import Moments
 from upstep.response.scorecard import Scorecard, Slots
 from upstep.spec import Role
-from upstep.tables.encode import People
-from upstep.tables.survey import Moments
 
 INDICATOR = 2.0  # an even split then varies as a standardised number does, and a rare level is shrunk more
 

@@ -12,16 +12,16 @@ from threadpoolctl import ThreadpoolController
 
 from upstep import progress
 from upstep.errors import DataError, UpstepError, UpstepWarning
+from upstep.files.columns import listing
+from upstep.people.encode import People
+from upstep.people.labels import class_factors
+from upstep.people.population import Census, Population, Sample, take
 from upstep.policy.file import Calibration
 from upstep.policy.game import Game
 from upstep.policy.policy import Policy, describe_sample
 from upstep.response.interface import make_response
 from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec
-from upstep.tables.columns import listing
-from upstep.tables.encode import People
-from upstep.tables.labels import class_factors
-from upstep.tables.population import Census, Population, Sample, take
 from upstep.training import scan
 from upstep.training.binning import with_bins
 from upstep.training.design import Design

@@ -14,17 +14,17 @@ from pydantic import ValidationError
 from upstep import progress
 from upstep.display import Grid, Result, percent
 from upstep.errors import DataError, GoalError, UpstepError
+from upstep.files.write import write_table, write_text
+from upstep.people.encode import People
+from upstep.people.labels import ClassWeight, class_factors
+from upstep.people.partitions import Kept, open_labelled
+from upstep.people.population import Sample, load_population, scramble, summarise, take
+from upstep.people.ranking import roc_curve
 from upstep.policy.evaluation import conclude, play, weighting
 from upstep.policy.game import Game
 from upstep.response.interface import ResponseName
 from upstep.spec import Spec
 from upstep.spec.document import Document, explain, read_document
-from upstep.tables.encode import People
-from upstep.tables.labels import ClassWeight, class_factors
-from upstep.tables.partitions import Kept, open_labelled
-from upstep.tables.population import Sample, load_population, scramble, summarise, take
-from upstep.tables.ranking import roc_curve
-from upstep.tables.write import write_table, write_text
 from upstep.training import baselines
 from upstep.training.exploration import explore, follow, unlock
 from upstep.training.fit import binned_spec, one_blas_thread

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from upstep.tables.encode import People
-from upstep.tables.population import Census
+from upstep.people.encode import People
+from upstep.people.population import Census
 from upstep.training.surrogate import Batch, Loss, sigmoid
 
 CURVATURE_ROWS = 4000

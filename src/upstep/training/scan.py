@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from upstep.people.encode import People
 from upstep.policy.evaluation import group_codes
 from upstep.policy.game import Game
 from upstep.response.ideal import cost_matrix
 from upstep.spec import match_key
-from upstep.tables.encode import People
 from upstep.training.goal import limits
 from upstep.training.settings import Settings
 

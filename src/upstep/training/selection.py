@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from upstep.errors import GoalError
+from upstep.people.encode import People
+from upstep.people.partitions import Partitions
 from upstep.policy.evaluation import Evaluation, conclude, play
 from upstep.policy.game import Game
-from upstep.tables.encode import People
-from upstep.tables.partitions import Partitions
 from upstep.training.goal import LIMITS, Goal, limits
 
 NEAR_BEST = 0.001  # among rules this close to the best objective, the one that locks out fewest wins

@@ -7,9 +7,9 @@ from numbers import Real
 import numpy as np
 
 from upstep.errors import UpstepError
+from upstep.people.labels import ClassWeight
 from upstep.response.interface import ResponseName, check_response
 from upstep.spec import Spec
-from upstep.tables.labels import ClassWeight
 from upstep.training.goal import Goal
 
 

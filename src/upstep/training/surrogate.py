@@ -14,9 +14,9 @@ from typing import Literal, Self
 
 import numpy as np
 
+from upstep.people.encode import People
 from upstep.response.ideal import has_closed_form
 from upstep.response.moves import Referee
-from upstep.tables.encode import People
 from upstep.training.design import Design
 from upstep.training.reaches import NormReach, Reach, RelaxedReach, SmoothReach, cost_metric
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from upstep.people.encode import People
+from upstep.people.labels import class_factors
+from upstep.people.partitions import Kept
+from upstep.people.population import Census, scramble, take
 from upstep.policy.evaluation import group_codes
 from upstep.policy.game import Game
 from upstep.response.interface import make_response
 from upstep.response.scorecard import Slots
 from upstep.spec import Spec
-from upstep.tables.encode import People
-from upstep.tables.labels import class_factors
-from upstep.tables.partitions import Kept
-from upstep.tables.population import Census, scramble, take
 from upstep.threads import parallel_map
 from upstep.training import scan
 from upstep.training.design import Design

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
+from upstep.files.columns import listing
+from upstep.files.part import Part
+from upstep.people.encode import People, encode
+from upstep.people.labels import check_labels
+from upstep.people.partitions import Partitions
+from upstep.people.survey import Moments, discover, measure
 from upstep.spec import Spec, resolve
 from upstep.spec.costs import unit_diagonal
-from upstep.tables.columns import listing
-from upstep.tables.encode import People, encode
-from upstep.tables.labels import check_labels
-from upstep.tables.part import Part
-from upstep.tables.partitions import Partitions
-from upstep.tables.survey import Moments, discover, measure
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 12_000_000

@@ -11,13 +11,13 @@ from typing import Any, Generic, TypeVar
 
 from upstep import progress
 from upstep.errors import DataError
+from upstep.files.columns import Columns
+from upstep.files.opening import file_pieces, find_files
+from upstep.files.options import ReadOptions, Source
+from upstep.files.part import Part
+from upstep.people.encode import LABEL, WEIGHT
+from upstep.people.frames import frame_part, split_part, to_column
 from upstep.spec import Spec
-from upstep.tables.columns import Wanted
-from upstep.tables.encode import LABEL, WEIGHT
-from upstep.tables.files import file_pieces, find_files
-from upstep.tables.frames import frame_part, split_part, to_column
-from upstep.tables.options import ReadOptions, Source
-from upstep.tables.part import Part
 from upstep.threads import cores
 
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class Streamed(Partitions[T]):
 
 def open_table(
     data: Any,
-    wanted: Wanted,
+    wanted: Columns,
     beside: Mapping[str, Any] | None = None,
     client: Any = None,
     growth: int = 1,
@@ -107,7 +107,7 @@ def open_table(
     if beside and (is_path or (client is not None and not is_lazy(data))):
         raise DataError("with a path or a client, name the label and weight columns in the spec.")
     if client is not None or is_lazy(data):
-        from upstep.tables.cluster import open_on_cluster  # needs the dask extra
+        from upstep.people.cluster import open_on_cluster  # needs the dask extra
 
         return open_on_cluster(data, wanted, beside, client, options)
     if not is_path:
@@ -157,7 +157,7 @@ def open_labelled(
         spec.label if labels is None else None,
         spec.weight if weights is None and needs_weights else None,
     ]
-    wanted = Wanted.of(spec, required, [spec.weight, spec.id, *spec.groups])
+    wanted = Columns.of(spec, required, [spec.weight, spec.id, *spec.groups])
     return open_table(data, wanted, {LABEL: labels, WEIGHT: weights}, client)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
+from upstep.files.cells import MISSING_WORDS, to_numbers
+from upstep.files.part import Part, naming
+from upstep.people.labels import is_favorable, label_key
 from upstep.spec import Feature, Spec, match_key, show
-from upstep.tables.cells import MISSING_WORDS, to_numbers
-from upstep.tables.labels import is_favorable, label_key
-from upstep.tables.part import Part, naming
 
 # Labels, weights and groups may come beside a table in place of in it; parts hold them under these names.
 LABEL, WEIGHT = "\0label", "\0weight"

@@ -11,18 +11,18 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
+from upstep.files.columns import Columns, listing
+from upstep.files.options import Source
+from upstep.files.part import Part
+from upstep.people import guesses
+from upstep.people.encode import MAX_GROUP_LEVELS
+from upstep.people.frames import column_names
+from upstep.people.labels import is_comparison, is_favorable, label_key
+from upstep.people.partitions import open_table
+from upstep.people.read import whole_column
+from upstep.people.survey import choose_levels
 from upstep.spec import Level, show
 from upstep.spec.limits import MAX_FEATURES
-from upstep.tables import guesses
-from upstep.tables.columns import Wanted, listing
-from upstep.tables.encode import MAX_GROUP_LEVELS
-from upstep.tables.frames import column_names
-from upstep.tables.labels import is_comparison, is_favorable, label_key
-from upstep.tables.options import Source
-from upstep.tables.part import Part
-from upstep.tables.partitions import open_table
-from upstep.tables.read import whole_column
-from upstep.tables.survey import choose_levels
 
 MOST_CELLS = 20_000_000  # of a larger table only the first rows are read, and ranges are left to `fit`
 
@@ -82,7 +82,7 @@ def draft_spec(data: Any, label: str, favorable: Level | list[Level] | tuple[Lev
 
 def _leading_parts(data: Any, label: str) -> tuple[list[Part], bool]:
     others = () if isinstance(data, str | PathLike) else tuple(map(str, column_names(data)))
-    wanted = Wanted((label,), tuple(name for name in others if name != label), everything=True)
+    wanted = Columns((label,), tuple(name for name in others if name != label), everything=True)
     parts: list[Part] = []
     for part in open_table(data, wanted).map(lambda part: part):
         if part.first_row * len(part.columns) > MOST_CELLS:

@@ -10,7 +10,7 @@ from upstep.spec import Feature, Spec, match_key, suggest
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Columns:
     """The columns to read, and what the spec knows of them."""
 
     required: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ def header_key(name: object) -> str:
     return re.sub(r"[\s_\ufeff]|(?<=\w)-(?=[^\W\d])", "", match_key(name))
 
 
-def locate(header: Sequence[object], wanted: Wanted) -> dict[str, int]:
+def locate(header: Sequence[object], wanted: Columns) -> dict[str, int]:
     """Return the position of each wanted column. An exact spelling beats a loose one."""
     found: dict[str, int] = {}
     for key in (str, match_key, header_key):

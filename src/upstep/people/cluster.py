@@ -8,12 +8,12 @@ from typing import Any
 
 from upstep import progress
 from upstep.errors import UpstepError
-from upstep.tables.columns import Wanted
-from upstep.tables.files import file_pieces, find_files
-from upstep.tables.frames import frame_part, split_part
-from upstep.tables.options import ReadOptions
-from upstep.tables.part import Part
-from upstep.tables.partitions import Partitions, T, U, V, is_lazy, with_columns
+from upstep.files.columns import Columns
+from upstep.files.opening import file_pieces, find_files
+from upstep.files.options import ReadOptions
+from upstep.files.part import Part
+from upstep.people.frames import frame_part, split_part
+from upstep.people.partitions import Partitions, T, U, V, is_lazy, with_columns
 
 try:
     import dask
@@ -61,7 +61,7 @@ def connect(address: str) -> distributed.Client:
 
 def open_on_cluster(
     data: Any,
-    wanted: Wanted,
+    wanted: Columns,
     beside: Mapping[str, Any],
     client: distributed.Client | None,
     options: ReadOptions,
@@ -98,7 +98,7 @@ def _call(function: Callable[[T], U], part: T) -> U:
     return function(part)
 
 
-def _read_frame(wanted: Wanted, options: ReadOptions, names: list[str], frame: Any) -> Part:
+def _read_frame(wanted: Columns, options: ReadOptions, names: list[str], frame: Any) -> Part:
     return with_columns(frame_part(frame, wanted, options), {name: frame[name] for name in names})
 
 

@@ -17,11 +17,11 @@ import polars as pl
 from bs4 import UnicodeDammit
 
 from upstep.errors import DataError, UpstepWarning
-from upstep.tables.cells import CODE, Notation, count_numbers, settle_notation
-from upstep.tables.columns import Wanted
-from upstep.tables.layout import HEADER_ROWS, LEADING_ROWS, Layout, count_known, drop_total, find_layout
-from upstep.tables.options import ReadOptions
-from upstep.tables.part import Part, Piece, naming
+from upstep.files.cells import CODE, Notation, count_numbers, settle_notation
+from upstep.files.columns import Columns
+from upstep.files.layout import HEADER_ROWS, LEADING_ROWS, Layout, count_known, drop_total, find_layout
+from upstep.files.options import ReadOptions
+from upstep.files.part import Part, Piece, naming
 
 PIECE_BYTES = 2**23  # also the longest line
 HEAD_BYTES = 2**19
@@ -29,7 +29,7 @@ MAX_COLUMNS = 20_000
 _DELIMITERS = "\t;|, "  # among equals the first wins, since commas and spaces also occur inside cells
 
 
-def delimited_pieces(path: Path, wanted: Wanted, options: ReadOptions) -> Iterator[Piece]:
+def delimited_pieces(path: Path, wanted: Columns, options: ReadOptions) -> Iterator[Piece]:
     """Work out how the file is written, then cut it into pieces that can be read independently."""
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -139,7 +139,7 @@ class _Table:
         return pl.DataFrame([pl.Series(str(place), column, pl.String) for place, column in enumerate(cells)])
 
 
-def _inspect(path: Path, head: bytes, wanted: Wanted, options: ReadOptions) -> _Table:
+def _inspect(path: Path, head: bytes, wanted: Columns, options: ReadOptions) -> _Table:
     text, encoding = _decode(head)
     if "\0" in text[:200]:
         raise DataError("this is not a text file. Save it as CSV, Parquet or xlsx.")
@@ -203,7 +203,7 @@ def _leading_rows(text: str, delimiter: str, count: int) -> tuple[list[list[str]
     return rows, line_ends
 
 
-def _fitness(text: str, wanted: Wanted, delimiter: str) -> tuple[int, float]:
+def _fitness(text: str, wanted: Columns, delimiter: str) -> tuple[int, float]:
     """Rank a delimiter by the wanted names that it uncovers, then by how evenly it splits the lines."""
     if delimiter not in text:
         return 0, 0.01 * (delimiter == ",")

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.tables.cells import Notation
+from upstep.files.cells import Notation
 
 PART_CELLS = 4_000_000
 MAX_PART_ROWS = 2**18

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from upstep.errors import DataError
+from upstep.files.cells import MISSING_WORDS, YES_NO
+from upstep.files.columns import listing
 from upstep.spec import Spec, match_key
-from upstep.tables.cells import MISSING_WORDS, YES_NO
-from upstep.tables.columns import listing
 
 ClassWeight = str | Mapping[Any, float] | None
 

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
+from upstep.files.cells import MISSING_WORDS, count_numbers
+from upstep.files.part import Part
+from upstep.people.encode import LABEL, People
+from upstep.people.labels import label_key
+from upstep.people.partitions import Partitions
 from upstep.spec import ColumnSummary, Feature, Level, Spec, match_key, show
 from upstep.spec.feature import NUMERIC_KEYS
 from upstep.spec.limits import MAX_LEVELS
-from upstep.tables.cells import MISSING_WORDS, count_numbers
-from upstep.tables.encode import LABEL, People
-from upstep.tables.labels import label_key
-from upstep.tables.part import Part
-from upstep.tables.partitions import Partitions
 
 
 def discover(table: Partitions[Part], spec: Spec, features: bool = True) -> Spec:

@@ -10,16 +10,16 @@ import openpyxl
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.tables.cells import count_numbers, largest_size, settle_notation
-from upstep.tables.columns import Wanted, listing
-from upstep.tables.layout import LEADING_ROWS, count_known, drop_total, find_layout
-from upstep.tables.options import ReadOptions
-from upstep.tables.part import Part
+from upstep.files.cells import count_numbers, largest_size, settle_notation
+from upstep.files.columns import Columns, listing
+from upstep.files.layout import LEADING_ROWS, count_known, drop_total, find_layout
+from upstep.files.options import ReadOptions
+from upstep.files.part import Part
 
 MAX_UNPACKED_BYTES = 2**31
 
 
-def read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> Part:
+def read_workbook(path: Path, wanted: Columns, options: ReadOptions) -> Part:
     """Read a whole sheet: a workbook holds about a million rows at most."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -79,7 +79,7 @@ def _read_cells(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, 
     return pl.DataFrame(columns), _load(book, sheet, "float").to_polars()
 
 
-def _choose_sheet(book: fastexcel.ExcelReader, wanted: Wanted, stated: str | None) -> str:
+def _choose_sheet(book: fastexcel.ExcelReader, wanted: Columns, stated: str | None) -> str:
     if stated is not None and stated not in book.sheet_names:
         raise DataError(f"there is no sheet {stated!r}. The sheets are {listing(book.sheet_names)}.")
     if stated is not None or len(book.sheet_names) == 1:

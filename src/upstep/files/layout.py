@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from upstep.errors import DataError, UpstepWarning
+from upstep.files.cells import NO_NUMBER_WORDS, YES_NO
+from upstep.files.columns import Columns, header_key, locate
 from upstep.spec import match_key
-from upstep.tables.cells import NO_NUMBER_WORDS, YES_NO
-from upstep.tables.columns import Wanted, header_key, locate
 
 LEADING_ROWS = 200  # the layout is worked out from these
 HEADER_ROWS = 50  # and the header must be among these
@@ -32,7 +32,7 @@ class Layout:
     named: int  # a line may stop after this many cells; the header does
 
 
-def count_known(rows: Sequence[Row], wanted: Wanted) -> list[int]:
+def count_known(rows: Sequence[Row], wanted: Columns) -> list[int]:
     """Count the wanted names in each row."""
     keys = {header_key(name) for name in wanted.names}
     known = {
@@ -41,7 +41,7 @@ def count_known(rows: Sequence[Row], wanted: Wanted) -> list[int]:
     return [len(known.intersection(row)) for row in rows]
 
 
-def find_layout(rows: Sequence[Row], wanted: Wanted) -> Layout:
+def find_layout(rows: Sequence[Row], wanted: Columns) -> Layout:
     """Work out the layout from a file's leading rows."""
     filled = [index for index, row in enumerate(rows) if _filled(row)]
     if not filled:
@@ -105,7 +105,7 @@ def _guess_header(rows: Sequence[Row], filled: list[int]) -> int | None:
     return max(candidates, key=lambda index: len(set(_filled(rows[index]))), default=None)
 
 
-def _continues_header(rows: Sequence[Row], below: list[int], header: int, wanted: Wanted) -> bool:
+def _continues_header(rows: Sequence[Row], below: list[int], header: int, wanted: Columns) -> bool:
     """Whether the next row holds units or further names: words where the rows under it hold numbers."""
     row, later = rows[below[0]], [rows[index] for index in below[1:]]
     if all(re.fullmatch(r"[-–—=: ]+", cell) for cell in _filled(row)):
@@ -128,7 +128,7 @@ def _continues_header(rows: Sequence[Row], below: list[int], header: int, wanted
     return over_numbers > 0
 
 
-def _column_names(header: Row, above: Sequence[Row], below: Sequence[Row], wanted: Wanted) -> list[str]:
+def _column_names(header: Row, above: Sequence[Row], below: Sequence[Row], wanted: Columns) -> list[str]:
     """Name each column from the header, or from the rows beside it where those hold a wanted name."""
     lacking = {header_key(name) for name in wanted.names} - {header_key(cell) for cell in header}
     names = []
@@ -144,7 +144,7 @@ def _column_names(header: Row, above: Sequence[Row], below: Sequence[Row], wante
     return names
 
 
-def _without_header(rows: Sequence[Row], filled: list[int], wanted: Wanted) -> Layout:
+def _without_header(rows: Sequence[Row], filled: list[int], wanted: Columns) -> Layout:
     width = Counter(len(rows[index]) for index in filled).most_common(1)[0][0]
     is_title = (len(cells := _filled(rows[index])) == 1 < width and _is_word(cells[0]) for index in filled)
     start = next((index for index, title in zip(filled, is_title, strict=True) if not title), filled[0])
@@ -162,9 +162,9 @@ def _without_header(rows: Sequence[Row], filled: list[int], wanted: Wanted) -> L
     return Layout(start, width, _places(names, wanted), width)
 
 
-def _places(names: list[str], wanted: Wanted) -> dict[str, int]:
+def _places(names: list[str], wanted: Columns) -> dict[str, int]:
     places = locate(names, wanted)
     if wanted.everything:
         others = tuple(name for position, name in enumerate(names) if position not in places.values())
-        places = locate(names, Wanted((*places, *dict.fromkeys(others))))
+        places = locate(names, Columns((*places, *dict.fromkeys(others))))
     return dict(sorted(places.items(), key=lambda item: item[1]))

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
+from upstep.people.ranking import auc_and_ks
 from upstep.spec import match_key
-from upstep.tables.ranking import auc_and_ks
 
 LEAKING_AUC = 0.95
 MOST_CATEGORIES = 100

@@ -4,11 +4,11 @@ from os import PathLike
 
 import polars as pl
 
+from upstep.files.cells import CODE, count_numbers, to_numbers
+from upstep.files.columns import Columns
+from upstep.files.part import Part
+from upstep.people.partitions import open_table
 from upstep.spec import Spec
-from upstep.tables.cells import CODE, count_numbers, to_numbers
-from upstep.tables.columns import Wanted
-from upstep.tables.part import Part
-from upstep.tables.partitions import open_table
 
 
 def read_table(path: str | PathLike[str], spec: Spec | None = None) -> pl.DataFrame:
@@ -18,9 +18,9 @@ def read_table(path: str | PathLike[str], spec: Spec | None = None) -> pl.DataFr
     columns. A column becomes numbers only if every cell is one, so that nothing is lost.
     """
     wanted = (
-        Wanted(everything=True)
+        Columns(everything=True)
         if spec is None
-        else Wanted.of(spec, (), [spec.id, spec.label, spec.weight, *spec.groups])
+        else Columns.of(spec, (), [spec.id, spec.label, spec.weight, *spec.groups])
     )
     parts = list(open_table(path, wanted).map(lambda part: part))
     return pl.DataFrame(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from upstep.errors import DataError
+from upstep.files.options import ReadOptions
 from upstep.spec import Feature
-from upstep.tables.options import ReadOptions
 
 MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 # Among numbers these can only mean "no value"; among categories they may be real ones.

@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
+from upstep.files.cells import count_numbers, settle_notation
+from upstep.files.columns import Columns, locate
+from upstep.files.options import ReadOptions
+from upstep.files.part import Part, part_rows
 from upstep.spec import Spec, show
-from upstep.tables.cells import count_numbers, settle_notation
-from upstep.tables.columns import Wanted, locate
-from upstep.tables.options import ReadOptions
-from upstep.tables.part import Part, part_rows
 
 _OPPOSITES = [("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t")]
 
 
-def frame_part(data: Any, wanted: Wanted, options: ReadOptions) -> Part:
+def frame_part(data: Any, wanted: Columns, options: ReadOptions) -> Part:
     """Pick the wanted columns from a table in memory. An array must hold the features in spec order."""
     if not has_names(data):
         return _array_part(data, wanted, options)
@@ -98,7 +98,7 @@ def with_values(data: Any, spec: Spec, old: np.ndarray, new: np.ndarray) -> Any:
     import narwhals.stable.v2 as nw
 
     frame = nw.from_native(data, eager_only=True)
-    places = locate(frame.columns, Wanted.of(spec))
+    places = locate(frame.columns, Columns.of(spec))
     rewritten = []
     for position in np.flatnonzero(changed.any(axis=0)):
         source = frame[frame.columns[places[names[position]]]]
@@ -150,10 +150,10 @@ def has_names(data: Any) -> bool:
 
 @lru_cache(maxsize=64)
 def _places(header: tuple[Any, ...], required: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, int]:
-    return locate(header, Wanted(required, optional))
+    return locate(header, Columns(required, optional))
 
 
-def _array_part(data: Any, wanted: Wanted, options: ReadOptions) -> Part:
+def _array_part(data: Any, wanted: Columns, options: ReadOptions) -> Part:
     array = np.asarray(data)
     if array.dtype.kind in "US":
         array = np.asarray(data, dtype=object)
@@ -172,7 +172,7 @@ def _array_part(data: Any, wanted: Wanted, options: ReadOptions) -> Part:
     return _with_notation(Part(columns, len(array)), wanted, options)
 
 
-def _with_notation(part: Part, wanted: Wanted, options: ReadOptions) -> Part:
+def _with_notation(part: Part, wanted: Columns, options: ReadOptions) -> Part:
     written = {
         name: column
         for name, column in part.columns.items()

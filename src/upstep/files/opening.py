@@ -11,11 +11,11 @@ from pathlib import Path
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.tables.columns import Wanted, locate
-from upstep.tables.delimited import delimited_pieces
-from upstep.tables.frames import frame_part
-from upstep.tables.options import ReadOptions
-from upstep.tables.part import Part, Piece, naming, part_rows
+from upstep.files.columns import Columns, locate
+from upstep.files.delimited import delimited_pieces
+from upstep.files.options import ReadOptions
+from upstep.files.part import Part, Piece, naming, part_rows
+from upstep.people.frames import frame_part
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".data", ".parquet", ".pq", ".xlsx"}
 
@@ -37,7 +37,7 @@ def find_files(source: str | PathLike[str]) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
-def file_pieces(files: list[Path], wanted: Wanted, options: ReadOptions) -> Iterator[Piece]:
+def file_pieces(files: list[Path], wanted: Columns, options: ReadOptions) -> Iterator[Piece]:
     """Cut files into pieces. A file's first bytes tell its format, whatever its name."""
     if options.columns:
         wanted = replace(wanted, order=tuple(name.strip() for name in options.columns.split(",")))
@@ -53,14 +53,14 @@ def file_pieces(files: list[Path], wanted: Wanted, options: ReadOptions) -> Iter
                 yield from delimited_pieces(path, wanted, options)
 
 
-def _read_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> Part:
-    from upstep.tables.workbook import read_workbook  # its libraries are slow to import
+def _read_workbook(path: Path, wanted: Columns, options: ReadOptions) -> Part:
+    from upstep.files.workbook import read_workbook  # its libraries are slow to import
 
     with naming(path):
         return read_workbook(path, wanted, options)
 
 
-def _parquet_pieces(path: Path, wanted: Wanted, options: ReadOptions) -> Iterator[Piece]:
+def _parquet_pieces(path: Path, wanted: Columns, options: ReadOptions) -> Iterator[Piece]:
     scan = pl.scan_parquet(path, glob=False)
     try:
         header, rows = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
@@ -80,7 +80,7 @@ def _parquet_pieces(path: Path, wanted: Wanted, options: ReadOptions) -> Iterato
 
 
 def _read_parquet(
-    path: Path, names: list[str], start: int, size: int, wanted: Wanted, options: ReadOptions
+    path: Path, names: list[str], start: int, size: int, wanted: Columns, options: ReadOptions
 ) -> Part:
     with naming(path):
         try:

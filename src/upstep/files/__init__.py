@@ -1,0 +1,1 @@
+"""Turn a file, as people save it, into typed columns, and write outputs whole."""

@@ -1,0 +1,1 @@
+"""Encode records and frames strictly, share work among parts, and summarise and draft from tables."""
