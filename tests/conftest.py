@@ -72,6 +72,6 @@ def upstep(capsys):
             code = stop.code or 0
         printed = capsys.readouterr()
         assert code == status, printed.err
-        return printed.out if status in (0, 3) else printed.err
+        return printed.out if status in (0, 3, 4) else printed.err
 
     return run

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from plain import apply_lines, feature, rule_of
 from randomness import as_table, random_case
 
-from upstep import DataError, Policy, Spec, UpstepError, baselines
+from upstep import Policy, Spec, UpstepError, UpstepWarning, baselines
 
 COUNT = {"min": 0, "max": 9, "step": 1}
 FLAG = {"min": 0, "max": 1, "step": 1, "direction": "any"}
@@ -193,7 +193,7 @@ def test_disclosing_and_withholding_can_be_moves():
     assert (person.cost, str(person.changes[0])) == (0.5, "disclose a, if it is 2")
     hiding = rule_of([1, 5], -1, a=feature(**keys))
     assert hiding.flipsets(np.zeros((1, 1))).cost[0] == 1
-    assert hiding.flipsets(np.zeros((1, 1)), "all").to_polars().row(0)[3:] == (
+    assert hiding.flipsets(np.zeros((1, 1)), "all").to_polars().row(0)[3:8] == (
         0.3,
         "a",
         "manipulable",
@@ -295,8 +295,8 @@ def test_3_and_3_point_0_are_one_category_and_codes_stay_apart():
     policy = Policy.from_linear([1, 2, 3, 0.5, 10, 20, 30], 0, spec)
     assert policy.score(pd.DataFrame({"job": [3.0, 4.0], "n": [-9, np.nan]})).tolist() == [11, 32]
     assert policy.score(pl.DataFrame({"job": ["3.0", "03"], "n": ["-8.0", "2"]})).tolist() == [21, 4]
-    with pytest.raises(DataError, match="row 1, column 'job': '5' is not one of"):
-        policy.score(pl.DataFrame({"job": [3, 5], "n": [0, 0]}))
+    with pytest.warns(UpstepWarning, match="row 1, column 'job': '5' is not one of"):
+        assert np.isnan(policy.score(pl.DataFrame({"job": [3, 5], "n": [0, 0]}))[1])
 
 
 def test_an_empty_table_gets_empty_results(loan_policy, loans):

@@ -8,30 +8,18 @@ from scipy.stats import binomtest, ks_2samp
 from sklearn.metrics import roc_auc_score
 
 from upstep import (
-    Goal,
-    GoalError,
     Policy,
     Spec,
-    StrategicClassifier,
     audit_policy,
     baselines,
     check,
     compare,
-    frontier,
-    monitor,
 )
-from upstep.studies.loans import synthetic_applicants
-from upstep.training.frontier import Frontier
 
 
 @pytest.fixture(scope="module")
 def audit(usual_policy, loans):
     return audit_policy(usual_policy, loans)
-
-
-@pytest.fixture(scope="module")
-def traced(loan_spec, loans):
-    return frontier(loan_spec, loans, folds=3)
 
 
 def test_the_split_has_wilson_intervals_and_groups_have_gaps(audit, usual_policy, loans):
@@ -85,47 +73,6 @@ def test_comparison_counts_who_swaps(usual_policy, loan_policy, loans):
         ((old & ~new).sum(), (loans["Repaid"] == "no").filter(old & ~new).mean())
     )
     assert result.new.figures() == loan_policy.evaluate(loans).figures()
-
-
-def test_the_monitor_fires_on_responses_and_drift(usual_policy):
-    fresh = synthetic_applicants(2000, seed=5)
-    some_respond = pl.concat([usual_policy.respond(fresh[:500]), fresh[500:]])
-    assert monitor(usual_policy, some_respond).bunching
-    assert monitor(usual_policy, fresh.with_columns(pl.col("Income") * 1.15)).drifted == ["Income"]
-
-
-@pytest.mark.parametrize("rows", [40, 1500])
-def test_the_monitor_keeps_its_false_alarm_rate(loan_spec, rows):
-    alarms = []
-    for seed in range(30):
-        policy = StrategicClassifier(loan_spec).fit(synthetic_applicants(1500, seed)).policy_
-        alarms += [
-            monitor(policy, synthetic_applicants(rows, 1000 * batch + seed), false_alarm_rate=0.1).alarm
-            for batch in range(1, 8)
-        ]
-    assert np.mean(alarms) <= 0.1 + 2 * np.sqrt(0.09 / len(alarms))
-
-
-def test_the_frontier_trades_accuracy_for_recourse(traced, tmp_path):
-    first, last = traced.points[0], traced.points[-1]
-    assert (len(traced.points), first.recourse_weight, last.recourse_weight) == (20, 0, 0.95)
-    assert first.accuracy > last.accuracy + 0.1
-    assert last.recourse_fraction > first.recourse_fraction + 0.4
-    assert 0 < first.accuracy_error < 0.03
-    assert first.accuracy > traced.baselines[0].accuracy + 0.05
-    assert first.approved_as_is + first.by_improving + first.only_by_gaming + first.denied == pytest.approx(1)
-    traced.save(tmp_path / "frontier.json")
-    assert Frontier.load(tmp_path / "frontier.json").to_polars().equals(traced.to_polars())
-
-
-def test_picking_from_the_frontier(traced):
-    floor = max(point.accuracy for point in traced.points) - 0.03
-    allowed = [point.recourse_fraction for point in traced.points if point.accuracy >= floor]
-    assert traced.pick(Goal(max_accuracy_loss=0.03)).recourse_fraction == max(allowed)
-    assert traced.pick(Goal(approval_rate=0.8)).approval_rate == pytest.approx(0.8, abs=0.05)
-    assert traced.pick(Goal(loss_ratio=0.2)).approval_rate > traced.pick(Goal(loss_ratio=2)).approval_rate
-    with pytest.raises(GoalError, match=r"nearest, the bad rate is 0\.1"):
-        traced.pick(Goal(bad_rate=0.01))
 
 
 def test_check_reads_the_spec_back():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from upstep import DataError, ReadOptions, Source, Spec, UpstepWarning, read_table
 from upstep.files import delimited
 from upstep.files.cells import to_numbers
-from upstep.people.encode import encode
+from upstep.people.encode import Encoder
 from upstep.people.partitions import open_labelled
 from upstep.people.population import join
 
@@ -35,7 +35,7 @@ HEADER, BODY = CLEAN.split("\n", 1)
 
 def read(path, spec=SPEC, **options):
     table = open_labelled(Source(path, ReadOptions(**options)), None, None, spec)
-    return join(list(table.map(lambda part: encode(part, spec, labelled=True))))
+    return join(list(table.map(lambda part: Encoder(spec)(part, labelled=True))))
 
 
 def saved(tmp_path, text, encoding="utf-8"):

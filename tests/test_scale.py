@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from upstep import DataError, Policy, Spec, StrategicClassifier, audit_policy, progress
+from upstep import Policy, ReferralWarning, Spec, StrategicClassifier, audit_policy, progress
 from upstep.studies.loans import synthetic_applicants
 
 ROWS, FILES = 72_000, 48  # more rows than training explores on
@@ -61,12 +61,12 @@ def test_streaming_matches_memory(table, parts, loan_spec, local_fit, tmp_path):
     assert pl.read_parquet(tmp_path / "advice.parquet").rows() == policy.flipsets(table).to_polars().rows()
 
 
-def test_a_bad_row_in_a_later_file_is_named_and_nothing_is_written(table, loan_policy, tmp_path):
+def test_a_bad_row_in_a_later_file_is_named(table, loan_policy, tmp_path):
     table[:100].write_csv(tmp_path / "a.csv")
     table[:100].with_columns(table["Contract"][:100].clone().scatter(7, "Odd")).write_csv(tmp_path / "b.csv")
-    with pytest.raises(DataError, match=r"b\.csv: row 107, column 'Contract'"):
+    with pytest.warns(ReferralWarning, match=r"b\.csv: row 107, column 'Contract'"):
         loan_policy.write_decisions(f"{tmp_path}/*.csv", tmp_path / "out.parquet")
-    assert not (tmp_path / "out.parquet").exists()
+    assert pl.read_parquet(tmp_path / "out.parquet").filter(decision="refer")["row"].to_list() == [107]
 
 
 def test_the_cluster_matches_local_work(client, table, parts, loan_spec, local_fit):

@@ -280,7 +280,7 @@ def test_a_rule_that_approves_everyone_says_why():
     [
         (lambda y: 0 * y, {}, "only one class"),
         (lambda y: np.arange(len(y)) % 3, {}, "3 classes"),
-        (lambda y: np.where(np.arange(len(y)) == 5, np.nan, y), {}, "row 5, column 'label'"),
+        (lambda y: np.where(np.arange(len(y)) >= 5, np.nan, y), {}, "row 5, column 'label'"),
         (lambda y: y[1:], {}, "99 labels"),
         (lambda y: y, {"recourse_weight": 1}, "below 1"),
         (lambda y: y, {"recourse_weight": -0.1}, "at least 0"),

@@ -10,13 +10,21 @@ if TYPE_CHECKING:
     from upstep.audit.comparison import compare
     from upstep.audit.monitoring import monitor
     from upstep.audit.report import report
-    from upstep.errors import DataError, GoalError, ModelError, SpecError, UpstepError, UpstepWarning
+    from upstep.errors import (
+        DataError,
+        GoalError,
+        ModelError,
+        ReferralWarning,
+        SpecError,
+        UpstepError,
+        UpstepWarning,
+    )
     from upstep.estimator import StrategicClassifier, strategic_scorer
     from upstep.files.options import ReadOptions, Source
     from upstep.people.draft import draft_spec
     from upstep.people.read import read_table
     from upstep.policy.policy import Policy
-    from upstep.spec import CostBlock, Feature, Rule, Spec
+    from upstep.spec import CostBlock, Feature, Knockout, Rule, Spec
     from upstep.training.frontier import frontier
     from upstep.training.goal import Goal
 
@@ -27,10 +35,18 @@ _HOMES = {
     "audit.comparison": ["compare"],
     "audit.monitoring": ["monitor"],
     "audit.report": ["report"],
-    "errors": ["DataError", "GoalError", "ModelError", "SpecError", "UpstepError", "UpstepWarning"],
+    "errors": [
+        "DataError",
+        "GoalError",
+        "ModelError",
+        "ReferralWarning",
+        "SpecError",
+        "UpstepError",
+        "UpstepWarning",
+    ],
     "estimator": ["StrategicClassifier", "strategic_scorer"],
     "policy.policy": ["Policy"],
-    "spec": ["CostBlock", "Feature", "Rule", "Spec"],
+    "spec": ["CostBlock", "Feature", "Knockout", "Rule", "Spec"],
     "people.draft": ["draft_spec"],
     "files.options": ["ReadOptions", "Source"],
     "people.read": ["read_table"],
@@ -44,9 +60,11 @@ __all__ = [
     "Feature",
     "Goal",
     "GoalError",
+    "Knockout",
     "ModelError",
     "Policy",
     "ReadOptions",
+    "ReferralWarning",
     "Rule",
     "Source",
     "Spec",

@@ -23,3 +23,11 @@ class GoalError(UpstepError):
 
 class UpstepWarning(UserWarning):
     """A result is right, but probably not what was wanted."""
+
+
+class ReferralWarning(UpstepWarning):
+    """Some rows were referred. `bad_values` counts those referred for a cell, and not by a knock-out rule."""
+
+    def __init__(self, message: str, bad_values: int = 0) -> None:
+        super().__init__(message)
+        self.bad_values = bad_values

@@ -26,6 +26,8 @@ from upstep.training.fit import fit
 from upstep.training.goal import Goal
 from upstep.training.settings import Settings
 
+REFERRED_SCORE = -50.0  # scikit-learn's metrics need a number: log-odds as sure of denial as a double can be
+
 
 class StrategicClassifier(ClassifierMixin, BaseEstimator):
     """A linear rule that stays accurate when people game it, and rewards real improvement.
@@ -115,7 +117,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return scores that are above zero exactly where `predict` gives `classes_[1]`."""
-        scores = self._scores(X)
+        scores = np.nan_to_num(self._scores(X), nan=REFERRED_SCORE)
         return np.where(scores == 0, np.finfo(float).tiny, scores) * self._sign
 
     def predict(self, X: Any) -> np.ndarray:
@@ -180,9 +182,15 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
             return None
         if y is None and has_names(X) and spec.label in column_names(X):
             y = X[spec.label]
+        if y is None:
+            return None
+        labels = np.asarray(y).ravel()
+        if labels.dtype.kind in "fO":  # a row without a label is referred
+            distinct = dict.fromkeys(labels.tolist() if labels.dtype.kind == "O" else np.unique(labels))
+            labels = np.array([own for own in distinct if is_favorable(own, ()) is not None], labels.dtype)
         try:
-            return None if y is None else np.unique(np.asarray(y))
-        except TypeError:  # text mixed with blanks, which the fit reports by row
+            return np.unique(labels)
+        except TypeError:  # text mixed with numbers
             return None
 
     def _adopt(self, policy: Policy, labels: np.ndarray | None) -> None:

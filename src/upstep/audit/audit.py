@@ -11,7 +11,7 @@ from upstep.audit.measures import Measures, measure_sample
 from upstep.display import Grid, Result, number, percent
 from upstep.people.labels import ClassWeight
 from upstep.people.population import summarise
-from upstep.policy.evaluation import Evaluation, conclude, play
+from upstep.policy.evaluation import Evaluation, judge, play
 from upstep.policy.policy import Policy
 
 CAUSAL = (
@@ -141,7 +141,7 @@ def audit_policy(
     """Audit a trained or imported policy on labelled rows, by default on the population as given."""
     spec, people = policy.labelled(X, y, sample_weight, client)
     setting = {"response": policy.response, "budget": spec.budget, "recourse_weight": policy.recourse_weight}
-    evaluation = conclude(
+    evaluation = judge(
         people.map(partial(play, policy.game, spec.budget), "Evaluating"), spec, class_weight, **setting
     )
     measures = summarise(people, spec).sample.apply(partial(measure_sample, policy, spec, class_weight))

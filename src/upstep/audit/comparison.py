@@ -9,14 +9,13 @@ import polars as pl
 
 from upstep.display import Grid, Result, percent
 from upstep.files.part import Part
-from upstep.people.encode import encode
+from upstep.people.encode import Encoder
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.partitions import open_labelled
 from upstep.people.survey import discover
-from upstep.policy.evaluation import Evaluation, Tally, conclude, share, side_by_side, tally
+from upstep.policy.evaluation import Evaluation, Tally, judge, share, side_by_side, tally
 from upstep.policy.game import DENIED, Game
 from upstep.policy.policy import Policy
-from upstep.spec import Spec
 
 SWAPS = ("denied by both", "swapped in", "swapped out", "approved by both")
 MOMENTS = ("as they stand", "after gaming")
@@ -60,10 +59,10 @@ def compare(
     table = open_labelled(X, y, sample_weight, both, client, needs_weights=False)
     labelled = discover(table, new.spec, features=False)
     shared = {key: getattr(labelled, key) for key in ("label", "favorable", "weight", "groups")}
-    specs = [policy.spec.model_copy(update=shared) for policy in (incumbent, new)]
-    results = list(table.map(partial(_play_both, [incumbent.game, new.game], specs), "Comparing"))
+    encoders = [Encoder(policy.spec.model_copy(update=shared)) for policy in (incumbent, new)]
+    results = list(table.map(partial(_play_both, [incumbent.game, new.game], encoders), "Comparing"))
     old, fresh = (
-        conclude(
+        judge(
             (result[0][side] for result in results),
             labelled,
             class_weight,
@@ -91,20 +90,21 @@ def compare(
     )
 
 
-def _play_both(games: list[Game], specs: list[Spec], part: Part) -> tuple[list[Tally], np.ndarray]:
-    """Return each policy's sums, and (rows or weight, moment, swap, label) totals."""
-    tallies, approvals = [], []
-    for game, spec in zip(games, specs, strict=True):
-        people = encode(
-            replace(part, matrix=part.matrix if specs[0].names() == specs[1].names() else None),
-            spec,
-            labelled=True,
-        )
-        outcomes = game.outcomes(people.values, spec.budget)
+def _play_both(games: list[Game], encoders: list[Encoder], part: Part) -> tuple[list[Tally], np.ndarray]:
+    """Return each policy's sums, and (rows or weight, moment, swap, label) totals.
+
+    Someone whom only one policy refers swaps in or out, since a referral is no approval.
+    """
+    if encoders[0].spec.names() != encoders[1].spec.names():
+        part = replace(part, matrix=None)
+    tallies, approvals = [], np.zeros((len(games), len(MOMENTS), part.rows), int)
+    favorable, weights, judged = np.zeros(part.rows, int), np.zeros(part.rows), np.zeros(part.rows, bool)
+    for game, encoder, approved in zip(games, encoders, approvals, strict=True):
+        people = encoder.admit(part, labelled=True)
+        outcomes, rows = game.outcomes(people.values, game.spec.budget), people.row_numbers - part.first_row
         tallies.append(tally(people, outcomes))
-        approvals.append([outcomes.scores >= 0, outcomes.outcome != DENIED])
-    cells = [4 * old + 2 * new + people.favorable for old, new in zip(*approvals, strict=True)]
-    sums = [
-        [np.bincount(own, weights, 8).reshape(4, 2) for own in cells] for weights in (None, people.weights)
-    ]
+        approved[:, rows] = outcomes.scores >= 0, outcomes.outcome != DENIED
+        favorable[rows], weights[rows], judged[rows] = people.favorable, people.weights, True
+    cells = 4 * approvals[0] + 2 * approvals[1] + favorable
+    sums = [[np.bincount(own, amounts, 8).reshape(4, 2) for own in cells] for amounts in (judged, weights)]
     return tallies, np.array(sums)

@@ -12,6 +12,7 @@ from upstep.people.encode import People
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.population import Sample
 from upstep.people.ranking import auc_and_ks
+from upstep.people.referrals import Referrals
 from upstep.people.survey import measure
 from upstep.policy.advice import Wishes, advise_people
 from upstep.policy.evaluation import conclude, group_codes, share, tally
@@ -74,7 +75,9 @@ def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample
         ),
         effort=effort,
         manipulation_share=manipulation,
-        sensitivity=_sensitivity(policy, spec, replace(people, groups={}), scores, improving, gaming),
+        sensitivity=_sensitivity(
+            policy, spec, replace(people, groups={}, referrals=Referrals()), scores, improving, gaming
+        ),
         ranking=_ranking(
             people,
             {"If nobody moves": scores, "After gaming": np.round(gamed, 6) * movers + scores * ~movers},

@@ -13,7 +13,7 @@ from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError, ModelError, UpstepError
 from upstep.files.columns import Columns
 from upstep.files.part import Part
-from upstep.people.encode import encode
+from upstep.people.encode import Encoder
 from upstep.people.partitions import open_table
 from upstep.policy.policy import Policy
 from upstep.policy.reference import Reference, count_cells
@@ -119,8 +119,7 @@ def monitor(policy: Policy, X: Any, *, false_alarm_rate: float = 0.01, client: A
 
 
 def _count(card: Scorecard, reference: Reference, part: Part) -> list[np.ndarray]:
-    # A missing value that the rule has no weight for stops the count, as it would stop a decision.
-    values = encode(part, card.slots.spec).values
+    values = Encoder(card.slots.spec).admit(part).values
     scores = card.score(values)
     totals = [
         len(scores),

@@ -13,7 +13,7 @@ from upstep.policy.game import Game
 from upstep.response.moves import Referee
 from upstep.response.scorecard import Slots
 from upstep.spec import Rule, Spec, show
-from upstep.spec.rules import quote
+from upstep.spec.conditions import quote
 
 ROWS, PLANS = 5000, 1000  # of the sample, to search in and to advise
 SURPRISE = 15  # a relation counts if at least this many rows would break it, were its columns unrelated

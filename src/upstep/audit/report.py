@@ -59,7 +59,7 @@ def report(
     advised = []
     if individuals:
         advice = policy.flipsets(X, max_changes=3, alternatives=2, client=client)
-        advised = [advice[int(row)] for row in (advice.cost > 0).nonzero()[0][:individuals]]
+        advised = [advice[int(row)] for row in advice.denied[:individuals]]
     templates = Environment(
         loader=PackageLoader("upstep.audit", "."),
         autoescape=True,

@@ -6,7 +6,7 @@ from typing import Any
 
 from cyclopts import App, Group, Parameter
 
-from upstep.cli import auditing, building, learning, serving
+from upstep.cli import auditing, building, choosing, importing, learning, serving
 from upstep.cli.terminal import running
 
 
@@ -27,7 +27,7 @@ app = App(
 
 _COMMANDS: dict[str, list[Any]] = {
     "Start here": [learning.demo, learning.reproduce],
-    "Make a rule": [building.init, building.check, building.fit, building.frontier, building.import_],
+    "Make a rule": [building.init, building.check, building.fit, choosing.frontier, importing.import_],
     "Use it": [serving.decide, serving.flipsets, serving.explain, serving.export],
     "Defend it": [auditing.evaluate, auditing.audit, auditing.compare, auditing.report, auditing.monitor],
 }
@@ -39,6 +39,5 @@ for _order, (_title, _functions) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with running():
-        status = app(arguments)
-    if status:
-        sys.exit(status)
+        if status := app(arguments):
+            sys.exit(status)

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from upstep.cli.options import (
     Advice,
@@ -16,7 +17,7 @@ from upstep.cli.options import (
     load,
     source,
 )
-from upstep.cli.terminal import say, show
+from upstep.cli.terminal import REFERRAL_STATUS, say, show
 
 _SAVE_HINT = "Nothing was written: pass --out to get a line for everyone."
 
@@ -31,7 +32,7 @@ def decide(
     scheduler: Scheduler = None,
     reading: Reading = None,
 ) -> None:
-    """Approve or deny each row, with up to four principal reasons for each denial.
+    """Approve, deny or refer each row, with up to four principal reasons for each denial.
 
     Parameters
     ----------
@@ -45,7 +46,11 @@ def decide(
             source(data, reading), out or os.devnull, reasons=reasons, client=client
         )
     total = sum(counts.values())
-    say(f"Approved {counts['approved']:,} of {total:,} ({counts['approved'] / max(total, 1):.1%}).")
+    share, rest = (
+        counts["approved"] / max(total, 1),
+        f"denied {counts['denied']:,}, referred {counts['referred']:,}",
+    )
+    say(f"Approved {counts['approved']:,} of {total:,} ({share:.1%}); {rest}.")
     say(f"Wrote {out}." if out else _SAVE_HINT)
 
 
@@ -93,7 +98,7 @@ def explain(
     reasons: Reasons = "cutoff",
     advice: Advice = None,
     reading: Reading = None,
-) -> None:
+) -> int:
     """Print one person's decision, reasons and options in plain language.
 
     Parameters
@@ -106,11 +111,11 @@ def explain(
         How many plans to give, with different features, in order of cost.
     """
     options = advice_options(advice)
-    say(
-        load(model).explain(
-            source(data, reading), row, id=id, reasons=reasons, alternatives=alternatives, **options
-        )
+    explanation = load(model).explain(
+        source(data, reading), row, id=id, reasons=reasons, alternatives=alternatives, **options
     )
+    say(explanation)
+    return REFERRAL_STATUS if explanation.has_bad_value else 0
 
 
 def export(
@@ -119,6 +124,8 @@ def export(
     *,
     out: Path,
     table: str = "applicants",
+    dialect: Literal["sqlite", "duckdb", "postgres"] = "sqlite",
+    reasons: Reasons = "cutoff",
     base_points: float = 600,
     base_odds: float = 50,
     double_odds: float = 20,
@@ -130,7 +137,9 @@ def export(
     out
         Where to write: .sql for a query, or .csv, .tsv, .parquet or .xlsx for points.
     table
-        The table that the query reads.
+        The table that the query reads, such as applicants or risk.applicants.
+    dialect
+        The database that the query is for.
     base_points
         The points at the base odds.
     base_odds
@@ -143,7 +152,7 @@ def export(
     policy = load(model)
     check_output(out, model)
     if out.suffix.lower() == ".sql":
-        write_text(out, policy.to_sql(table))
+        write_text(out, policy.to_sql(table, dialect=dialect, reasons=reasons))
     else:
         write_table(out, [policy.points_table(base_points, base_odds, double_odds)])
     say(f"Wrote {out}.")

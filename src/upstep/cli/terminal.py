@@ -12,11 +12,12 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from upstep import progress
-from upstep.errors import UpstepError, UpstepWarning
+from upstep.errors import ReferralWarning, UpstepError, UpstepWarning
 
 if TYPE_CHECKING:
     from upstep.display import Grid
 
+REFERRAL_STATUS = 4  # all output was written, but a row was referred for a bad value
 QUIET_SECONDS = 5  # in a log, a task is mentioned only this often
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -65,11 +66,18 @@ def show(grids: Iterable["Grid"]) -> None:
 @contextmanager
 def running() -> Iterator[None]:
     """Show progress and warnings, and end on bad input with a message in place of a traceback."""
+    notes: dict[str, Warning | str] = {}
+
+    def note(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in notes:
+            say(f"Note: {message}", error=True)
+        notes[str(message)] = message
+
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", lambda errors: None)(errors="replace")
     with warnings.catch_warnings(), progress.listen(_Bars().task if sys.stderr.isatty() else _log):
-        warnings.simplefilter("once", UpstepWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"Note: {message}", error=True)
+        warnings.simplefilter("always", UpstepWarning)
+        warnings.showwarning = note
         try:
             yield
         except UpstepError as error:
@@ -85,6 +93,8 @@ def running() -> Iterator[None]:
             sys.exit(1)
         except KeyboardInterrupt:
             sys.exit(130)
+    if any(isinstance(own, ReferralWarning) and own.bad_values for own in notes.values()):
+        sys.exit(REFERRAL_STATUS)
 
 
 @contextmanager

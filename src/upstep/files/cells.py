@@ -19,6 +19,11 @@ CODE = r"^\s*(?:0\d|\d{16})"  # digits that a number would lose: a leading zero,
 _CURRENCY = r"(?:us|nt|hk|[racs])?\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud"
 
 
+def is_spreadsheet_error(key: str) -> bool:
+    """Whether a lower-case cell is what a failed formula leaves, such as #DIV/0! or #NAME?."""
+    return key[:1] == "#" and key[-1] in "!?" and len(key) > 3
+
+
 @dataclass(frozen=True)
 class Notation:
     """How a table writes its numbers."""

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.cells import Notation
+from upstep.files.cells import Notation, to_numbers
+from upstep.spec.decimals import as_printed
 
 PART_CELLS = 4_000_000
 MAX_PART_ROWS = 2**18
@@ -24,6 +25,28 @@ class Part:
     source: str = ""
     first_row: int = 0  # in the whole table
     matrix: np.ndarray | None = None  # the feature columns side by side, if the source holds them so
+    uneven: pl.Series | None = None  # why a row's line could not be split into cells, or null
+
+    def text(self, name: str) -> pl.Series:
+        return self.series(name)
+
+    def matrix_of_doubles(self) -> np.ndarray:
+        assert self.matrix is not None
+        return as_printed(self.matrix)
+
+    def numbers(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+        column = self.columns[name]
+        if isinstance(column, pl.Series) and column.dtype == pl.String:
+            column, unreadable = to_numbers(column, self.notation.decimal, name in self.notation.fractions)
+            return column.to_numpy(), unreadable.to_numpy()
+        if isinstance(column, pl.Series):
+            column = (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
+        return as_printed(column), None
+
+    def is_single(self, name: str) -> bool:
+        """Whether the source holds a column in single precision."""
+        column = self.columns[name]
+        return bool(column.dtype == (pl.Float32 if isinstance(column, pl.Series) else np.float32))
 
     def series(self, name: str) -> pl.Series:
         column = self.columns[name]

@@ -1,31 +1,42 @@
-"""Turn a part's cells into the arrays that everything else works on."""
+"""Turn a part's typed columns into arrays. What becomes of a row depends on that row and the spec alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.cells import MISSING_WORDS, to_numbers
+from upstep.files.cells import MISSING_WORDS, is_spreadsheet_error
 from upstep.files.part import Part, naming
+from upstep.people.knockouts import meets
 from upstep.people.labels import is_favorable, label_key
+from upstep.people.referrals import (
+    IMPOSSIBLE,
+    KNOCKED_OUT,
+    NO_PROBLEMS,
+    UNREADABLE,
+    Faults,
+    Problems,
+    Referrals,
+)
 from upstep.spec import Feature, Spec, match_key, show
 
 # Labels, weights and groups may come beside a table in place of in it; parts hold them under these names.
 LABEL, WEIGHT = "\0label", "\0weight"
 MAX_GROUP_LEVELS = 200
 LARGEST_VALUE = 1e100  # past this, squares and sums overflow
-_UNREADABLE = -1.0
+_UNSEEN, _FAILED_FORMULA = -1.0, -2.0  # in place of a category's position
 
 
 @dataclass(frozen=True)
 class People:
-    """Consecutive rows, encoded.
+    """Rows, encoded.
 
     `values` has a column a feature, in spec order: a number, a position among the feature's levels,
-    or NaN where the value is missing.
+    or NaN where the value is missing. A referred row is all zeros, until `admitted` takes it out.
     """
 
     values: np.ndarray
@@ -35,137 +46,204 @@ class People:
     label_keys: frozenset[str] = frozenset()
     groups: dict[str, pl.Series] = field(default_factory=dict)
     ids: pl.Series | None = None
+    problems: Problems = NO_PROBLEMS
+    referrals: Referrals = field(default_factory=Referrals)
+    places: np.ndarray | None = None  # where each row stood in its part, once some are taken out
 
     def __len__(self) -> int:
         return len(self.values)
 
-
-def encode(part: Part, spec: Spec, labelled: bool = False) -> People:
-    """Encode a part, or raise an error that lists the cells that cannot be."""
-    faults = _Faults(part)
-    values = _encode_features(part, spec, faults)
-    ids = part.series(spec.id) if spec.id and spec.id in part.columns else None
-    if ids is not None and ids.dtype == pl.String:
-        ids = ids.str.strip_chars()
-    if not labelled:
-        faults.raise_any()
-        return People(values, part.first_row, ids=ids)
-
-    label = LABEL if LABEL in part.columns else str(spec.label)
-    distinct, verdicts = _map_distinct(part, label, lambda cell: is_favorable(cell, spec.favorable))
-    faults.add(label, np.isnan(verdicts), f"is not a label that can be set against {spec.favorable!r}")
-    weight = WEIGHT if WEIGHT in part.columns else spec.weight
-    weights = np.ones(part.rows)
-    if weight is not None and weight in part.columns:
-        weights = _numbers(part, weight, faults)
-        faults.add(weight, ~((weights >= 0) & (weights < LARGEST_VALUE)), "is not a weight of zero or more")
-    faults.raise_any()
-    keys = frozenset(label_key(cell) for cell in distinct[:1000])
-    groups = {name: _group_names(part, name) for name in spec.groups if name in part.columns}
-    return People(values, part.first_row, verdicts == 1, weights, keys, groups, ids)
+    @property
+    def row_numbers(self) -> np.ndarray:
+        return self.first_row + (np.arange(len(self)) if self.places is None else self.places)
 
 
-def level_finder(feature: Feature) -> Callable[[object], float]:
-    """Return a function from a cell to its position among the levels: NaN if missing, -1 if unknown."""
-    loose = {label_key(level): position for position, level in enumerate(feature.levels)}
-    exact = {match_key(level): position for position, level in enumerate(feature.levels)}
+def take(people: People, rows: np.ndarray | slice) -> People:
+    """Select rows by position."""
+    labelled = len(people.favorable) > 0
+    return People(
+        people.values[rows],
+        people.first_row,
+        people.favorable[rows] if labelled else people.favorable,
+        people.weights[rows] if labelled else people.weights,
+        people.label_keys,
+        {name: column[rows] for name, column in people.groups.items()},
+        None if people.ids is None else people.ids[rows],
+    )
 
-    def find(cell: object) -> float:
-        key = match_key(cell)
-        if cell is not None and key in exact:
-            return exact[key]
-        if cell is None or key in MISSING_WORDS:
-            return np.nan
-        # An apostrophe is what keeps "-none" from being a formula in the files that upstep writes.
-        return exact.get(
-            key.removeprefix("'"),
-            loose.get(label_key(cell), _UNREADABLE) if len(loose) <= 2 or "," in key else _UNREADABLE,
+
+def admitted(people: People) -> People:
+    """Take out the referred rows, and keep the account of them."""
+    if not len(people.problems.rows):
+        return people
+    kept = np.delete(np.arange(len(people)), people.problems.rows)
+    return replace(take(people, kept), referrals=people.referrals, places=kept)
+
+
+class Encoder:
+    """Encodes parts by one spec, and refers each row that cannot or may not be scored."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._levels = {name: _Levels(f) for name, f in spec.features.items() if f.categorical}
+        ranges = [f.valid or (0 if f.categorical else -np.inf, np.inf) for f in spec.features.values()]
+        self._lows, self._highs = np.clip(ranges, -LARGEST_VALUE, LARGEST_VALUE).T
+        self._knockouts = spec.knockouts()
+
+    def __call__(self, part: Part, labelled: bool = False, faults: Faults | None = None) -> People:
+        """Encode every row. `faults` holds any that the caller has found in other columns."""
+        spec, faults = self.spec, faults or Faults(part.rows, part.first_row, part.source)
+        if part.uneven is not None:
+            faults.add(
+                UNREADABLE, None, part.uneven.is_not_null().arg_true().to_numpy(), part.uneven.drop_nulls()
+            )
+        values = self._values(part, faults)
+        if self._knockouts and part.rows:
+            columns = dict(zip(spec.features, values.T, strict=True))
+            for knockout, condition in zip(spec.refer, self._knockouts, strict=True):
+                with np.errstate(invalid="ignore", over="ignore"):
+                    rows = np.flatnonzero(meets(condition, spec.features, columns))
+                faults.add(KNOCKED_OUT, None, rows, knockout.reason)
+        favorable, weights = self._outcomes(part, faults) if labelled else (np.empty(0, bool), np.empty(0))
+        problems, referrals = faults.conclude()
+        if len(problems.rows):
+            values = values.copy(order="K")
+            values[problems.rows] = 0
+        ids = part.text(spec.id) if spec.id and spec.id in part.columns else None
+        if ids is not None and ids.dtype == pl.String:
+            ids = ids.str.strip_chars()
+        people = People(values, part.first_row, ids=ids, problems=problems, referrals=referrals)
+        if not labelled:
+            return people
+        labels = part.text(self._label(part))
+        if len(problems.rows):
+            labels = labels.filter(problems.column(part.rows).is_null())
+        return replace(
+            people,
+            favorable=favorable,
+            weights=weights,
+            label_keys=frozenset(map(label_key, labels.unique().head(1000))),
+            groups={name: _group_names(part, name) for name in spec.groups if name in part.columns},
         )
 
-    return find
+    def admit(self, part: Part, labelled: bool = False) -> People:
+        """Encode the rows that are not referred."""
+        return admitted(self(part, labelled))
+
+    def _values(self, part: Part, faults: Faults) -> np.ndarray:
+        features = self.spec.features
+        if part.matrix is not None and not self._levels:
+            values = part.matrix_of_doubles()
+        else:
+            values = np.empty((part.rows, len(features)), order="F")
+            for position, name in enumerate(features):
+                levels = self._levels.get(name)
+                values[:, position] = (
+                    _map_distinct(part, name, levels) if levels else _numbers(part, name, faults)
+                )
+        if part.rows:
+            inside = (values.min(axis=0) >= self._lows) & (values.max(axis=0) <= self._highs)
+            for position in () if inside.all() else np.flatnonzero(~inside).tolist():
+                _check_column(part, *self._items[position], values[:, position], faults)
+        return values
+
+    @cached_property
+    def _items(self) -> list[tuple[str, Feature]]:
+        return list(self.spec.features.items())
+
+    def _label(self, part: Part) -> str:
+        return LABEL if LABEL in part.columns else str(self.spec.label)
+
+    def _outcomes(self, part: Part, faults: Faults) -> tuple[np.ndarray, np.ndarray]:
+        spec, label = self.spec, self._label(part)
+        verdicts = _map_distinct(part, label, lambda cell: is_favorable(cell, spec.favorable))
+        why = f"is not a label that can be set against {spec.favorable!r}"
+        _add(faults, IMPOSSIBLE, part, label, np.isnan(verdicts), why)
+        weight = WEIGHT if WEIGHT in part.columns else spec.weight
+        if weight is None or weight not in part.columns:
+            return verdicts == 1, np.ones(part.rows)
+        weights = _numbers(part, weight, faults)
+        usable = (weights >= 0) & (weights < LARGEST_VALUE)
+        _add(faults, IMPOSSIBLE, part, weight, ~usable, "is not a weight of zero or more")
+        return verdicts == 1, weights
 
 
-def _encode_features(part: Part, spec: Spec, faults: "_Faults") -> np.ndarray:
-    features = spec.features
-    as_given = part.matrix is not None and not any(feature.categorical for feature in features.values())
-    if part.matrix is not None and as_given:
-        values = part.matrix.astype(float, copy=False)
-    else:
-        values = np.empty((part.rows, len(features)), order="F")
-        for position, (name, feature) in enumerate(features.items()):
-            if feature.categorical:
-                values[:, position] = _map_distinct(part, name, level_finder(feature))[1]
-                faults.add(name, values[:, position] == _UNREADABLE, "is not one of its known categories")
-            else:
-                values[:, position] = _numbers(part, name, faults)
-    if part.rows and not -LARGEST_VALUE < values.min() <= values.max() < LARGEST_VALUE:
-        for column, (name, feature) in zip(values.T, features.items(), strict=True):
-            faults.add(name, np.abs(column) >= LARGEST_VALUE, "is infinity, or too large to score")
-            if feature.missing is False:
-                faults.add(name, np.isnan(column), "is missing (NaN), and the rule has no weight for that")
+class _Levels:
+    """Finds a cell's position among a feature's levels, or NaN if it is missing."""
+
+    def __init__(self, feature: Feature) -> None:
+        self.exact = {match_key(level): position for position, level in enumerate(feature.levels)}
+        self.loose = {label_key(level): position for position, level in enumerate(feature.levels)}
+        self.other = _UNSEEN if feature.other is None else feature.position(feature.other)
+        self.yes_no = len(self.loose) - (feature.other is not None) <= 2
+
+    def __call__(self, cell: object) -> float:
+        key = match_key(cell)
+        if cell is not None and key in self.exact:
+            return self.exact[key]
+        if cell is None or key in MISSING_WORDS:
+            return np.nan
+        if is_spreadsheet_error(key):
+            return _FAILED_FORMULA
+        # An apostrophe is what keeps "-none" from being a formula in the files that upstep writes.
+        if key.removeprefix("'") in self.exact:
+            return self.exact[key.removeprefix("'")]
+        return self.loose.get(label_key(cell), self.other) if self.yes_no or "," in key else self.other
+
+
+def _check_column(part: Part, name: str, feature: Feature, values: np.ndarray, faults: Faults) -> None:
+    if feature.missing is False:
+        rows = np.flatnonzero(np.isnan(values))
+        faults.add(IMPOSSIBLE, name, rows, "it is missing (NaN), and the rule has no weight for that")
+    if feature.categorical:
+        _add(faults, UNREADABLE, part, name, values == _FAILED_FORMULA, "is a formula that failed")
+        _add(faults, IMPOSSIBLE, part, name, values == _UNSEEN, "is not one of its known categories")
+        return
+    huge = np.abs(values) > LARGEST_VALUE
+    faults.add(IMPOSSIBLE, name, np.flatnonzero(huge), "it is infinity, or too large to score")
+    if feature.valid:
+        low, high = feature.valid
+        rows = np.flatnonzero(((values < low) | (values > high)) & ~huge)
+        rows = rows[~np.isin(values[rows], feature.codes)]
+        if len(rows):
+            why = f" is outside the valid range, {show(low)} to {show(high)}"
+            faults.add(IMPOSSIBLE, name, rows, _written(pl.Series(values[rows])) + why)
+
+
+def _add(faults: Faults, kind: int, part: Part, name: str, bad: np.ndarray, why: str) -> None:
+    """Note the flagged cells, quoting each."""
+    if len(rows := np.flatnonzero(bad)):
+        cells = _written(part.text(name).gather(rows)).str.strip_chars().str.slice(0, 60).replace("", None)
+        faults.add(kind, name.lstrip("\0"), rows, ("'" + cells + "'").fill_null("a blank") + f" {why}")
+
+
+def _written(cells: pl.Series) -> pl.Series:
+    text = cells.cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
+def _numbers(part: Part, name: str, faults: Faults) -> np.ndarray:
+    values, unreadable = part.numbers(name)
+    if unreadable is not None:
+        _add(faults, UNREADABLE, part, name, unreadable, "is not a number")
     return values
 
 
-def _numbers(part: Part, name: str, faults: "_Faults") -> np.ndarray:
-    column = part.columns[name]
-    if isinstance(column, np.ndarray):
-        return column.astype(float, copy=False)
-    if column.dtype == pl.String:
-        column, unreadable = to_numbers(column, part.notation.decimal, name in part.notation.fractions)
-        faults.add(name, unreadable.to_numpy(), "is not a number")
-        column = column.set(unreadable, 0) if unreadable.any() else column
-    return column.cast(pl.Float64).to_numpy()
-
-
-def _map_distinct(
-    part: Part, name: str, convert: Callable[[Any], float | None]
-) -> tuple[list[Any], np.ndarray]:
-    """Convert each distinct cell once. Return those cells, and a number a row (NaN for None)."""
-    column = part.series(name)
+def _map_distinct(part: Part, name: str, convert: Callable[[Any], float | None]) -> np.ndarray:
+    """Convert each distinct cell once, and return a number a row (NaN for None)."""
+    column = part.text(name)
+    if len(column) <= 16:
+        return np.array([convert(cell) for cell in column.to_list()], dtype=float)
     distinct = column.unique()
-    cells = distinct.to_list()
-    numbers = pl.Series(np.array([convert(cell) for cell in cells], dtype=float))
-    if not cells:
-        return cells, np.empty(0)
-    return cells, column.replace_strict(distinct, numbers, return_dtype=pl.Float64).to_numpy()
+    numbers = pl.Series(np.array([convert(cell) for cell in distinct.to_list()], dtype=float))
+    return column.replace_strict(distinct, numbers, return_dtype=pl.Float64).to_numpy()
 
 
 def _group_names(part: Part, name: str) -> pl.Series:
-    column = part.series(name)
+    column = part.text(name)
     distinct = column.unique()
     if len(distinct) > MAX_GROUP_LEVELS:
         with naming(part.source):
             raise DataError(f"the group {name!r} has over {MAX_GROUP_LEVELS} values. Band it first.")
     names = ["missing" if match_key(cell) in MISSING_WORDS else show(cell).strip() for cell in distinct]
     return column.replace_strict(distinct, pl.Series(names, dtype=pl.String), return_dtype=pl.String)
-
-
-class _Faults:
-    """Collects bad cells, so that one error can name several."""
-
-    SHOWN = 10
-
-    def __init__(self, part: Part) -> None:
-        self.part = part
-        self.count = 0
-        self.found: list[tuple[int, str, str]] = []
-
-    def add(self, name: str, bad: np.ndarray, why: str) -> None:
-        rows = np.flatnonzero(bad)
-        self.count += len(rows)
-        self.found += [(int(row), name, why) for row in rows[: self.SHOWN]]
-
-    def raise_any(self) -> None:
-        if not self.count:
-            return
-        lines = []
-        for row, name, why in sorted(self.found)[: self.SHOWN]:
-            cell = self.part.series(name)[row]
-            shown = "the cell" if cell is None or cell == "" else repr(str(cell)[:60])
-            lines.append(f"row {self.part.first_row + row}, column {name.lstrip(chr(0))!r}: {shown} {why}")
-        if self.count > len(lines):
-            lines.append(f"and at least {self.count - len(lines):,} more")
-        with naming(self.part.source):
-            raise DataError(
-                "\n".join(lines) + "\nRows count from 0, below the header. Mend these cells or the spec."
-            )

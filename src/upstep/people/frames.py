@@ -15,10 +15,11 @@ from upstep.files.options import ReadOptions
 from upstep.files.part import Part, part_rows
 from upstep.spec import Spec, show
 
+_PLAIN = ReadOptions()
 _OPPOSITES = [("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t")]
 
 
-def frame_part(data: Any, wanted: Columns, options: ReadOptions) -> Part:
+def frame_part(data: Any, wanted: Columns, options: ReadOptions = _PLAIN) -> Part:
     """Pick the wanted columns from a table in memory. An array must hold the features in spec order."""
     if not has_names(data):
         return _array_part(data, wanted, options)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from upstep.errors import DataError
-from upstep.files.cells import MISSING_WORDS, YES_NO
+from upstep.files.cells import MISSING_WORDS, YES_NO, is_spreadsheet_error
 from upstep.files.columns import listing
 from upstep.spec import Spec, match_key
 
@@ -42,7 +42,7 @@ def is_favorable(label: object, favorable: object) -> bool | None:
     listed = favorable if isinstance(favorable, tuple) else (favorable,)
     if key in map(label_key, listed):
         return True
-    if label is None or key in MISSING_WORDS:
+    if label is None or key in MISSING_WORDS or is_spreadsheet_error(key):
         return None
     comparison = _COMPARISON.fullmatch(favorable) if isinstance(favorable, str) else None
     if comparison is None or is_comparison(label):  # labels may themselves read "<= 50" and "> 50"

@@ -1,15 +1,12 @@
 """One interface to a table in memory, in files or on a cluster: apply a function to each part."""
 
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, Generic, TypeVar
 
-from upstep import progress
 from upstep.errors import DataError
 from upstep.files.columns import Columns
 from upstep.files.opening import file_pieces, find_files
@@ -18,7 +15,7 @@ from upstep.files.part import Part
 from upstep.people.encode import LABEL, WEIGHT
 from upstep.people.frames import frame_part, split_part, to_column
 from upstep.spec import Spec
-from upstep.threads import cores
+from upstep.threads import in_order
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -58,7 +55,7 @@ class Kept(Partitions[T]):
         if len(self.parts) == 1:
             return iter([function(self.parts[0])])
         jobs = ((partial(function, part), 1.0) for part in self.parts)
-        return _in_order(jobs, task, len(self.parts))
+        return in_order(jobs, task, len(self.parts))
 
     def derive(self, function: Callable[[T], U]) -> Partitions[U]:
         return Kept(list(self.map(function)))
@@ -81,7 +78,7 @@ class Streamed(Partitions[T]):
                 part = step(part)
             return function(part)
 
-        return _in_order(
+        return in_order(
             ((partial(run, part), size) for part, size in self.parts()), task or "Reading", self.size
         )
 
@@ -120,7 +117,7 @@ def open_table(
         jobs = (
             (partial(_sized, piece.read, piece.size), 0.0) for piece in file_pieces(files, wanted, options)
         )
-        for whole, size in _in_order(jobs, ahead=2):
+        for whole, size in in_order(jobs, ahead=2):
             for part in split_part(whole, growth):
                 yield replace(part, first_row=first_row), size * part.rows / max(whole.rows, 1)
                 first_row += part.rows
@@ -163,25 +160,3 @@ def open_labelled(
 
 def _sized(read: Callable[[], Part], size: float) -> tuple[Part, float]:
     return read(), size
-
-
-def _in_order(
-    jobs: Iterable[tuple[Callable[[], U], float]], task: str = "", total: float = 0, ahead: int | None = None
-) -> Iterator[U]:
-    """Run jobs on threads, a bounded number ahead of the consumer, and yield their results in order."""
-    ahead = ahead or min(cores(), 4)
-    running: deque[tuple[Future[U], float]] = deque()
-    with ThreadPoolExecutor(ahead, "upstep") as pool, progress.task(task, total) as advance:
-
-        def finish() -> U:
-            future, size = running.popleft()
-            result = future.result()
-            advance(size)
-            return result
-
-        for job, size in jobs:
-            running.append((pool.submit(job), size))
-            if len(running) > ahead:
-                yield finish()
-        while running:
-            yield finish()

@@ -9,9 +9,10 @@ import polars as pl
 from upstep.errors import DataError
 from upstep.files.columns import listing
 from upstep.files.part import Part
-from upstep.people.encode import People, encode
+from upstep.people.encode import Encoder, People, take
 from upstep.people.labels import check_labels
 from upstep.people.partitions import Partitions
+from upstep.people.referrals import Referrals
 from upstep.people.survey import Moments, discover, measure
 from upstep.spec import Spec, resolve
 from upstep.spec.costs import unit_diagonal
@@ -29,6 +30,7 @@ class Census:
     whole_weights: bool
     label_keys: frozenset[str]
     moments: Moments
+    referrals: Referrals  # the rows that are in none of these totals
 
     def __add__(self, other: "Census") -> "Census":
         return Census(
@@ -37,6 +39,7 @@ class Census:
             self.whole_weights and other.whole_weights,
             self.label_keys | other.label_keys,
             self.moments + other.moments,
+            self.referrals + other.referrals,
         )
 
 
@@ -58,14 +61,17 @@ class Population:
 
 
 def load_population(table: Partitions[Part], spec: Spec, labelled: bool) -> Population:
-    """Pass over a table to settle all that the spec leaves to it, but for automatic bins."""
-    spec = discover(table, spec)
-    people = table.derive(partial(encode, spec=spec, labelled=labelled))
-    return summarise(people, spec)
+    """Pass over a table to settle all that the spec leaves to it, but for automatic bins and valid ranges."""
+    spec = discover(table, spec, pool=labelled)
+    population = summarise(table.derive(partial(Encoder(spec).admit, labelled=labelled)), spec)
+    population.census.referrals.warn("left out")
+    return population
 
 
 def summarise(people: Partitions[People], spec: Spec) -> Population:
     census = reduce(Census.__add__, people.map(partial(_count, spec), "Summarising"))
+    census.referrals.stop_if_most_failed()
+    census.referrals.stop_if_nobody_is_left()
     if not census.rows.sum():
         raise DataError("the table has no rows, or every weight is zero.")
     check_labels(spec, census.label_keys)
@@ -76,19 +82,6 @@ def summarise(people: Partitions[People], spec: Spec) -> Population:
     if any(block.correlation == "data" for block in spec.cost_blocks):
         spec = sample.apply(partial(_with_correlations, spec))
     return Population(spec, people, census, sample, bool((rates == 1).all()))
-
-
-def take(people: People, rows: np.ndarray | slice) -> People:
-    """Select rows by position."""
-    labelled = len(people.favorable) > 0
-    return replace(
-        people,
-        values=people.values[rows],
-        favorable=people.favorable[rows] if labelled else people.favorable,
-        weights=people.weights[rows] if labelled else people.weights,
-        groups={name: column[rows] for name, column in people.groups.items()},
-        ids=None if people.ids is None else people.ids[rows],
-    )
 
 
 def join(parts: list[People]) -> People:
@@ -131,6 +124,7 @@ def _count(spec: Spec, people: People) -> Census:
         bool((weights == np.rint(weights)).all()),
         people.label_keys,
         measure(spec, people),
+        people.referrals,
     )
 
 
@@ -146,7 +140,7 @@ def _draw(rates: np.ndarray, people: People) -> Sample:
     classes, weights = _classes(people)
     if (rates == 1).all() and weights.all():
         return Sample(people, np.ones(len(people), bool))
-    draws = scramble(np.arange(people.first_row, people.first_row + len(people)))
+    draws = scramble(people.row_numbers)
     rows = np.flatnonzero((draws < rates[classes]) & (weights > 0))
     drawn = take(people, rows)
     if len(drawn.weights):
@@ -192,8 +186,7 @@ def _with_typical_values(spec: Spec, names: list[str], sample: Sample) -> Spec:
     changes = {}
     for name in names:
         feature, values = spec.features[name], sample.people.values[sample.plain, spec.names().index(name)]
-        codes = [feature.position(code) if feature.categorical else code for code in feature.special]
-        values = values[~np.isnan(values) & ~np.isin(values, codes)]
+        values = values[~np.isnan(values) & ~np.isin(values, feature.codes)]
         if not len(values):
             raise DataError(f"column {name!r} has no values, so the spec must give its disclose_value.")
         typical = (

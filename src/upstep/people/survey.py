@@ -15,14 +15,13 @@ from upstep.files.part import Part
 from upstep.people.encode import LABEL, People
 from upstep.people.labels import label_key
 from upstep.people.partitions import Partitions
-from upstep.spec import ColumnSummary, Feature, Level, Spec, match_key, show
-from upstep.spec.feature import NUMERIC_KEYS
+from upstep.spec import ColumnSummary, Level, Spec, match_key, show
 from upstep.spec.limits import MAX_LEVELS
 
 
-def discover(table: Partitions[Part], spec: Spec, features: bool = True) -> Spec:
+def discover(table: Partitions[Part], spec: Spec, features: bool = True, pool: bool = False) -> Spec:
     """Return the spec with the categories that the table shows, and a favorable label if it names none."""
-    names = [name for name, feature in spec.features.items() if features and _may_have_levels(feature)]
+    names = [name for name, feature in spec.features.items() if features and feature.may_have_levels]
     if spec.favorable is None:
         names += [LABEL, *filter(None, [spec.label])]
     stated = {name for name in names if name not in spec.features or spec.features[name].categorical}
@@ -67,12 +66,6 @@ def _label_order(level: Level) -> tuple[float, str]:
         return float(label_key(level)), ""
     except ValueError:
         return np.inf, str(level)
-
-
-def _may_have_levels(feature: Feature) -> bool:
-    if feature.categorical:
-        return feature.categories == "auto"
-    return all(getattr(feature, key) is None for key in NUMERIC_KEYS)
 
 
 @dataclass(frozen=True)

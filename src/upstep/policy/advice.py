@@ -9,17 +9,19 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError, UpstepError
+from upstep.files.cells import NO_NUMBER_WORDS
 from upstep.files.columns import header_key
 from upstep.files.part import Part
-from upstep.people.encode import People, encode
+from upstep.people.encode import People
+from upstep.people.referrals import UNREADABLE, Faults, Problems, Referrals
 from upstep.policy.game import Game
 from upstep.response.interface import check_using
 from upstep.response.moves import ROLES, Moves, Request, affordable, changed
 from upstep.response.printing import round_moves
-from upstep.spec import Spec, suggest
+from upstep.spec import Spec, match_key, suggest
 
-STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided")
-APPROVED, WITHIN_BUDGET, OVER_BUDGET, LOCKED_OUT, UNDECIDED = map(np.uint8, range(5))
+STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided", "referred")
+APPROVED, WITHIN_BUDGET, OVER_BUDGET, LOCKED_OUT, UNDECIDED, REFERRED = map(np.uint8, range(6))
 MAX_ALTERNATIVES = 20
 
 
@@ -101,14 +103,18 @@ class Advice:
     status: np.ndarray
     cost: np.ndarray
     lines: Lines
+    problems: Problems
+    referrals: Referrals
 
 
 def advise(game: Game, wishes: Wishes, part: Part) -> Advice:
-    return advise_people(game, wishes, encode(part, game.spec), _frozen(game.spec, wishes, part))
+    faults = Faults(part.rows, part.first_row, part.source)
+    frozen = _frozen(game.spec, wishes, part, faults)
+    return advise_people(game, wishes, game.encoder(part, faults=faults), frozen)
 
 
 def advise_people(game: Game, wishes: Wishes, people: People, frozen: np.ndarray | None) -> Advice:
-    scores = game.card.score(people.values)
+    scores = game.scores(people)
     rows = np.flatnonzero(scores < 0)
     request = Request(
         margin=wishes.margin,
@@ -117,6 +123,7 @@ def advise_people(game: Game, wishes: Wishes, people: People, frozen: np.ndarray
         time_limit=wishes.time_limit,
     )
     status, cost = np.full(len(people), APPROVED), np.zeros(len(people))
+    status[people.problems.rows], cost[people.problems.rows] = REFERRED, np.inf
     plans = []
     for plan in range(1, wishes.alternatives + 1):
         old = people.values[rows]
@@ -136,9 +143,8 @@ def advise_people(game: Game, wishes: Wishes, people: People, frozen: np.ndarray
             request = replace(
                 request, earlier=earlier[found], frozen=None if frozen is None else frozen[rows]
             )
-    return Advice(
-        people.first_row, people.ids, status, cost, _interleave(plans, status, cost, len(game.spec.features))
-    )
+    lines = _interleave(plans, status, cost, len(game.spec.features))
+    return Advice(people.first_row, people.ids, status, cost, lines, people.problems, people.referrals)
 
 
 def _statuses(moves: Moves, budget: float) -> np.ndarray:
@@ -191,7 +197,7 @@ def _interleave(plans: list[Lines], status: np.ndarray, cost: np.ndarray, featur
     return merged
 
 
-def _frozen(spec: Spec, wishes: Wishes, part: Part) -> np.ndarray | None:
+def _frozen(spec: Spec, wishes: Wishes, part: Part, faults: Faults) -> np.ndarray | None:
     if not wishes.frozen and wishes.frozen_column is None:
         return None
     frozen = np.zeros((part.rows, len(spec.features)), bool)
@@ -202,12 +208,13 @@ def _frozen(spec: Spec, wishes: Wishes, part: Part) -> np.ndarray | None:
             raise DataError(f"frozen[{name!r}] has {len(mask):,} values, but the table has more rows.")  # type: ignore[arg-type]
         frozen[:, spec.names().index(name)] = flags
     if wishes.frozen_column is not None:
-        cells = part.series(wishes.frozen_column).cast(pl.String).fill_null("")
+        cells = part.text(wishes.frozen_column).cast(pl.String).fill_null("")
         for cell in cells.unique(maintain_order=True):
             rows = (cells == cell).to_numpy()
             for name in filter(None, map(str.strip, re.split("[;,|]", cell))):
-                if header_key(name) not in columns:
-                    where = f"row {part.first_row + rows.argmax()}, column {wishes.frozen_column!r}"
-                    raise DataError(f"{where}: {name!r} is not a feature.{suggest(name, spec.features)}")
-                frozen[rows, columns[header_key(name)]] = True
+                if header_key(name) in columns:
+                    frozen[rows, columns[header_key(name)]] = True
+                elif match_key(name) not in NO_NUMBER_WORDS:
+                    why = f"{name!r} is not a feature.{suggest(name, spec.features)}"
+                    faults.add(UNREADABLE, wishes.frozen_column, np.flatnonzero(rows), why)
     return frozen

@@ -7,9 +7,9 @@ import polars as pl
 
 from upstep.errors import DataError, UpstepError
 from upstep.files.part import Part
-from upstep.people.encode import encode
 from upstep.people.frames import slice_part
 from upstep.people.partitions import Partitions
+from upstep.people.referrals import Referrals
 from upstep.policy.advice import Wishes, advise
 from upstep.policy.flipsets import Flipset, Flipsets, decoded, named, with_identity
 from upstep.policy.game import Game
@@ -17,6 +17,7 @@ from upstep.policy.reference import Reference
 from upstep.response.scorecard import Scorecard
 from upstep.spec import Level, Spec, show
 
+DECISIONS = ("approve", "deny", "refer")
 MOST_REASONS = 4
 
 
@@ -40,11 +41,10 @@ def rank_reasons(card: Scorecard, typical: np.ndarray, values: np.ndarray) -> tu
     return np.array(columns), np.array(sizes)
 
 
-def decision_frame(card: Scorecard, typical: np.ndarray | None, part: Part) -> pl.DataFrame:
-    spec = card.slots.spec
-    people = encode(part, spec)
-    scores = card.score(people.values)
-    columns = {"approved": pl.Series(scores >= 0), "score": pl.Series(scores)}
+def decision_frame(game: Game, typical: np.ndarray | None, part: Part) -> tuple[pl.DataFrame, Referrals]:
+    card, spec, people = game.card, game.spec, game.encoder(part)
+    scores = game.scores(people)
+    columns = {"approved": pl.Series(scores >= 0), "score": pl.Series(scores, nan_to_null=True)}
     if typical is not None:
         reasons = np.full((MOST_REASONS, len(people)), len(typical), np.uint32)
         denied = np.flatnonzero(scores < 0)
@@ -52,7 +52,13 @@ def decision_frame(card: Scorecard, typical: np.ndarray | None, part: Part) -> p
             rows = denied[start : start + 8192]
             reasons[:, rows] = rank_reasons(card, typical, people.values[rows])[0]
         columns |= {f"reason_{rank}": named(spec.names(), codes) for rank, codes in enumerate(reasons, 1)}
-    return with_identity(columns, part.first_row + np.arange(len(people)), people.ids, spec.id)
+    columns["decision"] = named(DECISIONS, _decision_codes(scores))
+    columns["problem"] = people.problems.column(len(people))
+    return with_identity(columns, people.row_numbers, people.ids, spec.id), people.referrals
+
+
+def _decision_codes(scores: np.ndarray) -> np.ndarray:
+    return (scores < 0) + 2 * np.isnan(scores).view(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -73,14 +79,26 @@ class Reason:
 class Explanation:
     """One person's decision, reasons and options."""
 
-    approved: bool
-    score: float
+    decision: str  # "approve", "deny" or "refer"
+    score: float  # NaN if referred
     reasons: tuple[Reason, ...]
     compared_with: str
     flipset: Flipset
+    has_bad_value: bool  # referred for a cell, and not by a knock-out rule
+
+    @property
+    def approved(self) -> bool:
+        return self.decision == "approve"
+
+    @property
+    def problem(self) -> str | None:
+        """Why the person is referred."""
+        return self.flipset.problem
 
     def __repr__(self) -> str:
         who = f"Row {self.flipset.row}" + ("" if self.flipset.id is None else f" (ID {self.flipset.id})")
+        if self.problem is not None:
+            return f"{who} is referred, and has no score. {self.problem}"
         decision = "approved" if self.approved else "denied"
         lines = [f"{who} is {decision}: the score is {self.score:.3g}, and approval needs 0."]
         if self.reasons:
@@ -105,7 +123,7 @@ def find_person(table: Partitions[Part], spec: Spec, row: int | None, identity: 
             places = places[places == row - part.first_row]
         elif identity is not None:
             cells = (
-                part.series(str(spec.id)).cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
+                part.text(str(spec.id)).cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
             )
             places = np.flatnonzero(cells.eq_missing(show(identity).strip()))
         return [slice_part(part, int(place), 1) for place in places[:2]]
@@ -124,8 +142,8 @@ def find_person(table: Partitions[Part], spec: Spec, row: int | None, identity: 
 def explain_person(
     game: Game, typical: np.ndarray | None, method: str, wishes: Wishes, person: Part
 ) -> Explanation:
-    values = encode(person, game.spec).values
-    score = float(game.card.score(values)[0])
+    advice, values = advise(game, wishes, person), game.encoder(person).values
+    score = np.nan if advice.referrals.count else float(game.card.score(values)[0])
     reasons = []
     if score < 0 and typical is not None:
         for (column,), (size,) in zip(*rank_reasons(game.card, typical, values), strict=True):
@@ -135,5 +153,5 @@ def explain_person(
                     Reason(name, decoded(feature, values[0, column]), float(size), feature.actionable)
                 )
     peers = "applicants just above the cutoff" if method == "cutoff" else "all applicants"
-    flipset = Flipsets(game, [advise(game, wishes, person)])[person.first_row]
-    return Explanation(score >= 0, score, tuple(reasons), peers, flipset)
+    decision, flipset = DECISIONS[_decision_codes(np.array([score]))[0]], Flipsets(game, [advice])[-1]
+    return Explanation(decision, score, tuple(reasons), peers, flipset, advice.referrals.bad_values > 0)

@@ -1,7 +1,7 @@
 """A rule's figures, as sums over people that add up across parts."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from typing import Any
 
@@ -12,6 +12,7 @@ from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError
 from upstep.people.encode import People
 from upstep.people.labels import ClassWeight, check_labels, class_factors
+from upstep.people.referrals import Referrals
 from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, OUTCOMES, Game, Outcomes
 from upstep.spec import Spec, match_key
 
@@ -39,7 +40,7 @@ FIGURES = {
 class Evaluation(Result):
     """How a rule does once people respond; docs/method.md defines each figure. NaN is a share of nobody."""
 
-    rows: int
+    rows: int  # those that are judged
     classes: str  # "as given", "balanced" or "weighted"
     response: str
     budget: float
@@ -60,6 +61,7 @@ class Evaluation(Result):
     undecided: float
     sums: np.ndarray = field(compare=False)
     groups: dict[str, dict[str, "Evaluation"]] = field(default_factory=dict)
+    referred: int = 0  # further rows, which are in none of the figures
 
     @property
     def outcome_split(self) -> dict[str, float]:
@@ -131,6 +133,10 @@ def side_by_side(evaluations: dict[str, Evaluation]) -> Grid:
             [label, *(number(v, 3) if name in ("objective", "burden") else percent(v) for v in values)]
         )
     title = f"{first.rows:,} rows, {first.population}; {first.response} people, budget {first.budget:g}"
+    if any(evaluation.referred for evaluation in evaluations.values()):
+        rows.append(
+            ["Further rows, referred and not judged", *(f"{e.referred:,}" for e in evaluations.values())]
+        )
     return Grid(title, ["", *evaluations], rows)
 
 
@@ -141,13 +147,19 @@ class Tally:
     everyone: np.ndarray
     groups: dict[str, dict[str, np.ndarray]]
     label_keys: frozenset[str]
+    referrals: Referrals
 
     def __add__(self, other: "Tally") -> "Tally":
         groups = {name: dict(values) for name, values in self.groups.items()}
         for name, values in other.groups.items():
             for key, sums in values.items():
                 groups.setdefault(name, {})[key] = groups.get(name, {}).get(key, 0) + sums
-        return Tally(self.everyone + other.everyone, groups, self.label_keys | other.label_keys)
+        return Tally(
+            self.everyone + other.everyone,
+            groups,
+            self.label_keys | other.label_keys,
+            self.referrals + other.referrals,
+        )
 
 
 def play(game: Game, budget: float, people: People) -> Tally:
@@ -169,7 +181,7 @@ def tally(people: People, outcomes: Outcomes) -> Tally:
     for name, column in people.groups.items():
         keys, codes = group_codes(column)
         groups[name] = dict(zip(keys, sums(codes, len(keys)), strict=True))
-    return Tally(sums(np.zeros(len(weights), np.intp), 1)[0], groups, people.label_keys)
+    return Tally(sums(np.zeros(len(weights), np.intp), 1)[0], groups, people.label_keys, people.referrals)
 
 
 def group_codes(column: pl.Series) -> tuple[list[str], np.ndarray]:
@@ -180,6 +192,8 @@ def group_codes(column: pl.Series) -> tuple[list[str], np.ndarray]:
 def conclude(tallies: Iterable[Tally], spec: Spec, class_weight: ClassWeight, **setting: Any) -> Evaluation:
     """Turn the sums of all parts into figures. `setting` is the response, budget and recourse_weight."""
     total = reduce(Tally.__add__, tallies)
+    total.referrals.stop_if_most_failed()
+    total.referrals.stop_if_nobody_is_left()
     check_labels(spec, total.label_keys)
     classes = total.everyone[:, :4].sum(axis=1)
     if not classes.sum():
@@ -193,7 +207,17 @@ def conclude(tallies: Iterable[Tally], spec: Spec, class_weight: ClassWeight, **
         name: {key: _figures(sums * factors, weighted, {}, setting) for key, sums in _merge_spellings(values)}
         for name, values in total.groups.items()
     }
-    return _figures(total.everyone * factors, weighted, groups, setting)
+    return replace(
+        _figures(total.everyone * factors, weighted, groups, setting), referred=total.referrals.count
+    )
+
+
+def judge(tallies: Iterable[Tally], spec: Spec, class_weight: ClassWeight, **setting: Any) -> Evaluation:
+    """Conclude on a user's table, and say who was referred."""
+    total = reduce(Tally.__add__, tallies)
+    evaluation = conclude([total], spec, class_weight, **setting)
+    total.referrals.warn("left out of the figures")
+    return evaluation
 
 
 def weighting(class_weight: ClassWeight) -> str:

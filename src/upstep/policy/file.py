@@ -5,18 +5,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field, FiniteFloat, ValidationError
 
 from upstep.errors import ModelError, UpstepError
-from upstep.policy.reference import Reference, count_cells
+from upstep.policy.reference import Reference, check_reference
 from upstep.policy.weights import make_scorecard
 from upstep.response.interface import ResponseName
 from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec, resolve
 from upstep.spec.document import Document, explain, read_document
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Calibration(Document):
@@ -28,7 +27,7 @@ class Calibration(Document):
 
 class ModelFile(Document):
     format: Literal["upstep-model"]
-    version: Literal[1]
+    version: Literal[1, 2]
     response: ResponseName
     recourse_weight: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     intercept: FiniteFloat
@@ -58,18 +57,8 @@ def read_model(path: str | PathLike[str]) -> tuple[ModelFile, Scorecard]:
             raise ModelError("its spec lacks the budget, or a feature's bounds, step or cost")
         card = make_scorecard(model.spec, model.weights, model.intercept)
         if model.reference is not None:
-            _check_reference(model.reference, card)
+            check_reference(model.reference, card)
     except (ValidationError, UpstepError) as error:
         cause = explain(error) if isinstance(error, ValidationError) else error
         raise ModelError(f"{path} is damaged: {cause}") from None
     return model, card
-
-
-def _check_reference(reference: Reference, card: Scorecard) -> None:
-    if list(reference.features) != card.slots.spec.names():
-        raise ModelError("its reference and its spec do not list the same features in the same order")
-    if len(reference.band_tops) != len(reference.band_counts):
-        raise ModelError("its reference does not have one count for each band of scores")
-    for column, (name, profile) in enumerate(reference.features.items()):
-        if len(profile.counts) != len(count_cells(card.slots, column, profile.edges, np.empty(0))):
-            raise ModelError(f"the reference counts of {name} do not fit its edges or categories")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from upstep.display import Grid, Result, percent
-from upstep.policy.advice import STATUSES, Advice
+from upstep.policy.advice import APPROVED, REFERRED, STATUSES, Advice
 from upstep.policy.game import Game
 from upstep.response.scorecard import Scorecard
 from upstep.spec import Feature, Level, show
@@ -62,6 +62,7 @@ class Flipset:
     status: str
     cost: float
     plans: tuple[Plan, ...]
+    problem: str | None = None  # why the person is referred
 
     @property
     def changes(self) -> tuple[Change, ...]:
@@ -69,6 +70,8 @@ class Flipset:
         return self.plans[0].changes if self.plans else ()
 
     def __str__(self) -> str:
+        if self.problem is not None:
+            return f"Referred. {self.problem}"
         return "\nOr: ".join(map(str, self.plans)) if self.plans else _NO_PLAN[self.status]
 
 
@@ -105,7 +108,8 @@ class Flipsets(Result):
                 )
             )
         identity = None if part.ids is None else part.ids[person]
-        return Flipset(row, identity, STATUSES[part.status[person]], float(part.cost[person]), tuple(plans))
+        status, problem = STATUSES[part.status[person]], part.problems.of(person)
+        return Flipset(row, identity, status, float(part.cost[person]), tuple(plans), problem)
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -117,12 +121,19 @@ class Flipsets(Result):
         """Each person's cheapest cost: 0 if approved, and infinite with no plan."""
         return np.concatenate([part.cost for part in self._parts])
 
+    @property
+    def denied(self) -> np.ndarray:
+        """The rows of those who are neither approved nor referred."""
+        return np.flatnonzero(
+            ~np.isin(np.concatenate([part.status for part in self._parts]), (APPROVED, REFERRED))
+        )
+
     def to_polars(self) -> pl.DataFrame:
         return pl.concat([advice_frame(self._game, part) for part in self._parts])
 
     def grids(self) -> list[Grid]:
         counts = np.sum([count_statuses(part) for part in self._parts], axis=0)
-        denied = (self[int(row)] for row in np.flatnonzero(self.cost > 0))
+        denied = (self[int(row)] for row in self.denied)
         sample = [[str(person.row), str(person).replace("\n", " ")] for person in islice(denied, 5)]
         return [
             status_grid(dict(zip(STATUSES, counts, strict=True))),
@@ -174,6 +185,9 @@ def advice_frame(game: Game, advice: Advice) -> pl.DataFrame:
     }
     if game.response_name == "ideal":
         columns["breaks_spec"] = pl.Series(lines.breaks_spec)
+    columns["problem"] = advice.problems.column(
+        len(lines.row), np.searchsorted(lines.row, advice.problems.rows)
+    )
     ids = None if advice.ids is None else advice.ids.gather(lines.row)
     return with_identity(columns, advice.first_row + lines.row, ids, game.spec.id)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from upstep.people.encode import Encoder, People
 from upstep.response.interface import Response, make_response
 from upstep.response.moves import Moves, Referee, Request, affordable
 from upstep.response.scorecard import Scorecard
@@ -47,15 +48,25 @@ class Game:
         """The judge of the spec's own limits, which ideal people ignore."""
         return Referee(self.card.slots)
 
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.spec)
+
+    def scores(self, people: People) -> np.ndarray:
+        """Return each row's score, or NaN if it is referred: neither approved nor denied."""
+        scores = self.card.score(people.values)
+        scores[people.problems.rows] = np.nan
+        return scores
+
     def cheapest(self, values: np.ndarray, scores: np.ndarray, using: str, budget: float = np.inf) -> Moves:
         """Return the cheapest moves of people who are denied."""
         return self.response.cheapest(self.card, values, scores, using, Request(budget))
 
-    def respond(self, values: np.ndarray, using: str, budget: float) -> np.ndarray:
+    def respond(self, people: People, using: str, budget: float) -> np.ndarray:
         """Return everyone's values after their best responses."""
-        scores, moved = self.card.score(values), values.copy()
+        scores, moved = self.scores(people), people.values.copy()
         denied = np.flatnonzero(scores < 0)
-        moved[denied] = self.cheapest(values[denied], scores[denied], using, budget).values
+        moved[denied] = self.cheapest(moved[denied], scores[denied], using, budget).values
         return moved
 
     def outcomes(self, values: np.ndarray, budget: float) -> Outcomes:

@@ -1,11 +1,11 @@
 """The published rule, and all that serving needs."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,39 +13,48 @@ import polars as pl
 from upstep.display import Grid, Result
 from upstep.errors import DataError, ModelError, UpstepError
 from upstep.files.columns import Columns
-from upstep.files.options import ReadOptions
 from upstep.files.part import Part
 from upstep.files.write import write_table, write_text
-from upstep.people.encode import People, encode
+from upstep.people.encode import Encoder, People
 from upstep.people.frames import frame_part, split_part, with_values
 from upstep.people.labels import ClassWeight
 from upstep.people.partitions import Partitions, open_labelled, open_table
-from upstep.people.population import Sample, load_population
+from upstep.people.population import load_population
+from upstep.people.referrals import Referrals, accounted
 from upstep.people.survey import discover
 from upstep.policy import export
-from upstep.policy.advice import STATUSES, Wishes, advise, frozen_masks
+from upstep.policy.advice import STATUSES, Advice, Wishes, advise, frozen_masks
 from upstep.policy.coefficients import Imported, read_coefficients
-from upstep.policy.decisions import Explanation, benchmarks, decision_frame, explain_person, find_person
-from upstep.policy.evaluation import Evaluation, conclude, play
+from upstep.policy.decisions import (
+    DECISIONS,
+    Explanation,
+    benchmarks,
+    decision_frame,
+    explain_person,
+    find_person,
+)
+from upstep.policy.evaluation import Evaluation, judge, play
 from upstep.policy.file import Calibration, ModelFile, read_model
 from upstep.policy.flipsets import Flipsets, advice_frame, count_statuses
 from upstep.policy.game import Game
-from upstep.policy.reference import ReasonMethod, Reference, describe
+from upstep.policy.reference import ReasonMethod, Reference, describe_sample
 from upstep.policy.weights import make_scorecard, named_weights
 from upstep.response.interface import ResponseName, Using, check_response, check_using
 from upstep.response.scorecard import MISSING, Scorecard
 from upstep.spec import Spec, resolve
 
+Dialect = Literal["sqlite", "duckdb", "postgres"]
 Path = str | PathLike[str]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy(Result):
     """A linear approve/deny rule, with the spec that says how people can answer it.
 
-    Wherever a method takes a table `X`, that is a pandas, polars or Arrow frame, an array in spec order,
-    a path (a file, a folder or a glob), a `Source` or a Dask frame. With a `dask.distributed` `client`,
-    the work is done on its workers.
+    Wherever a method takes a table `X`, that is a pandas, polars or Arrow frame, a dict or a list of dicts,
+    an array in spec order, a path (a file, a folder or a glob), a `Source` or a Dask frame. With a
+    `dask.distributed` `client`, the work is done on its workers.
     """
 
     card: Scorecard
@@ -132,7 +141,7 @@ class Policy(Result):
     def save(self, path: Path) -> None:
         model = ModelFile(
             format="upstep-model",
-            version=1,
+            version=2,
             response=self.response,
             recourse_weight=self.recourse_weight,
             intercept=self.intercept,
@@ -176,12 +185,16 @@ class Policy(Result):
         return replace(self, card=make_scorecard(spec, self.weights, self.intercept))
 
     def score(self, X: Any, *, client: Any = None) -> np.ndarray:
-        """Return each row's score. Approval takes 0 or more."""
-        return np.concatenate(list(self._open(X, client).map(partial(_score, self.card), "Scoring")))
+        """Return each row's score, or NaN if it is referred. Approval takes 0 or more."""
+        return np.concatenate(_strictly(self._open(X, client).map(partial(_score, self.game), "Scoring")))
 
     def decide(self, X: Any, *, client: Any = None) -> np.ndarray:
-        """Return whether each row is approved as it stands."""
-        return np.concatenate(list(self._open(X, client).map(partial(_decide, self.card), "Deciding")))
+        """Return whether each row is approved as it stands.
+
+        A referred row is not, and brings a warning. A cell that cannot be read is an error here, since
+        False would pass for a denial; `decisions` refers its row.
+        """
+        return np.concatenate(_strictly(self._open(X, client).map(partial(_decide, self.game), "Deciding")))
 
     def favorable_probability(self, X: Any, *, client: Any = None) -> np.ndarray:
         """Return the calibrated chance of a favorable label, for people who have not moved."""
@@ -193,18 +206,18 @@ class Policy(Result):
     def decisions(
         self, X: Any, *, reasons: ReasonMethod | None = "cutoff", client: Any = None
     ) -> pl.DataFrame:
-        """Return each row's ID, decision, score and, if the model has a reference, up to four reasons."""
+        """Return each row's ID, decision, score, problem if referred, and up to four reasons if denied."""
         return pl.concat(self._decision_frames(X, reasons, client))
 
     def write_decisions(
         self, X: Any, path: Path, *, reasons: ReasonMethod | None = "cutoff", client: Any = None
     ) -> dict[str, int]:
-        """Stream `decisions` to a file, in bounded memory. Return how many were approved and denied."""
-        counts = {"approved": 0, "denied": 0}
+        """Stream `decisions` to a file, in bounded memory. Return how many got each decision."""
+        counts = {"approved": 0, "denied": 0, "referred": 0}
 
         def counted(frame: pl.DataFrame) -> pl.DataFrame:
-            counts["approved"] += (approved := int(frame["approved"].sum()))
-            counts["denied"] += frame.height - approved
+            for name, decision in zip(counts, DECISIONS, strict=True):
+                counts[name] += int((frame["decision"] == decision).sum())
             return frame
 
         write_table(path, map(counted, self._decision_frames(X, reasons, client)))
@@ -215,9 +228,14 @@ class Policy(Result):
         check_using(using)
         if isinstance(X, str | PathLike):
             raise DataError("respond takes a frame or an array. For a file, use flipsets.")
-        parts = split_part(frame_part(X, Columns.of(self.spec), ReadOptions()))
-        old = np.concatenate([encode(part, self.spec).values for part in parts])
-        return with_values(X, self.spec, old, self.game.respond(old, using, self._budget(budget)))
+        parts = split_part(frame_part(X, Columns.of(self.spec)))
+        budget, everyone = (
+            self._budget(budget),
+            _strictly((own, own.referrals) for own in map(self.game.encoder, parts)),
+        )
+        old = np.concatenate([people.values for people in everyone])
+        new = np.concatenate([self.game.respond(people, using, budget) for people in everyone])
+        return with_values(X, self.spec, old, new)
 
     def flipsets(
         self,
@@ -253,7 +271,7 @@ class Policy(Result):
         """
         masks = frozen_masks(frozen, self.spec)
         wishes = Wishes(using, max_changes, alternatives, margin, time_limit, masks, frozen_column)
-        result = Flipsets(self.game, list(self._advise(X, wishes, advise, client)))
+        result = Flipsets(self.game, list(self._advise(X, wishes, _advice, client)))
         for name, mask in masks.items():
             if not isinstance(mask, bool) and len(mask) != len(result):
                 raise DataError(f"frozen[{name!r}] has {len(mask):,} values for {len(result):,} rows.")
@@ -308,7 +326,7 @@ class Policy(Result):
         budget = self._budget(budget)
         tallies = people.map(partial(play, self.game, budget), "Evaluating")
         weight = self.recourse_weight if recourse_weight is None else recourse_weight
-        return conclude(
+        return judge(
             tallies, spec, class_weight, response=self.response, budget=budget, recourse_weight=weight
         )
 
@@ -318,7 +336,7 @@ class Policy(Result):
         """Encode a table with its labels. Return the spec too, which by then names the favorable label."""
         table = open_labelled(X, y, sample_weight, self.spec, client, needs_weights=False)
         spec = self.spec if self.spec.favorable is not None else discover(table, self.spec, features=False)
-        return spec, table.derive(partial(encode, spec=spec, labelled=True))
+        return spec, table.derive(partial(Encoder(spec).admit, labelled=True))
 
     def points_table(
         self, base_points: float = 600, base_odds: float = 50, double_odds: float = 20
@@ -326,9 +344,17 @@ class Policy(Result):
         """Return the rule in points: `base_points` at favorable odds of `base_odds` to 1."""
         return export.points_table(self.card, self.calibration, base_points, base_odds, double_odds)
 
-    def to_sql(self, table: str = "applicants") -> str:
-        """Return a query that adds `upstep_score` and `approved`: NULL for a row that cannot be scored."""
-        return export.to_sql(self.card, table)
+    def to_sql(
+        self,
+        table: str = "applicants",
+        *,
+        dialect: Dialect = "sqlite",
+        reasons: ReasonMethod | None = "cutoff",
+    ) -> str:
+        """Return a query that adds the columns of `decisions` to a table's, the score as `upstep_score`."""
+        from upstep.policy.sql import to_sql
+
+        return to_sql(self.card, self._benchmarks(reasons), table, dialect)
 
     def to_polars(self) -> pl.DataFrame:
         """Return a line a weight."""
@@ -353,12 +379,11 @@ class Policy(Result):
         self, X: Any, wishes: Wishes, make: Callable[[Game, Wishes, Part], Any], client: Any
     ) -> Iterator[Any]:
         table = self._open(X, client, wishes.frozen_column, growth=wishes.growth(self.spec))
-        return table.map(partial(make, self.game, wishes), "Advising")
+        return accounted(table.map(partial(make, self.game, wishes), "Advising"))
 
     def _decision_frames(self, X: Any, reasons: ReasonMethod | None, client: Any) -> Iterator[pl.DataFrame]:
-        return self._open(X, client).map(
-            partial(decision_frame, self.card, self._benchmarks(reasons)), "Deciding"
-        )
+        decide = partial(decision_frame, self.game, self._benchmarks(reasons))
+        return accounted(self._open(X, client).map(decide, "Deciding"))
 
     def _benchmarks(self, method: ReasonMethod | None) -> np.ndarray | None:
         if method not in ("cutoff", "all", None):
@@ -371,31 +396,44 @@ class Policy(Result):
         return self.spec.budget if budget is None else float(budget)
 
 
-def describe_sample(card: Scorecard, sample: Sample) -> Reference:
-    values = sample.people.values
-    return describe(card, values if sample.plain.all() else values[sample.plain])
-
-
 def _as_seen(spec: Spec, reference: Any) -> Spec:
     """Add the reference rows' categories, and note which of those have missing values."""
     if reference is None:
         return spec
     table = open_table(reference, Columns.of(spec))
     spec = discover(table, spec)
-    gaps = np.any(list(table.map(lambda part: np.isnan(encode(part, spec).values).any(axis=0))), axis=0)
+    gaps = np.any(list(table.map(lambda part: np.isnan(Encoder(spec)(part).values).any(axis=0))), axis=0)
     return spec.replace_features(
         {name: {"missing": True} for name, gap in zip(spec.features, gaps, strict=True) if gap}
     )
 
 
-def _score(card: Scorecard, part: Part) -> np.ndarray:
-    return card.score(encode(part, card.slots.spec).values)
+def _strictly(results: Iterable[tuple[T, Referrals]]) -> list[T]:
+    """Gather answers that have no place for a row's problem."""
+    answers, accounts = zip(*results, strict=True)
+    total = sum(accounts[1:], accounts[0])
+    total.stop_if_unreadable()
+    total.announce()
+    return list(answers)
 
 
-def _decide(card: Scorecard, part: Part) -> np.ndarray:
-    return _score(card, part) >= 0
+def _score(game: Game, part: Part) -> tuple[np.ndarray, Referrals]:
+    people = game.encoder(part)
+    return game.scores(people), people.referrals
 
 
-def _advice_frame(game: Game, wishes: Wishes, part: Part) -> tuple[pl.DataFrame, np.ndarray]:
+def _decide(game: Game, part: Part) -> tuple[np.ndarray, Referrals]:
+    scores, referrals = _score(game, part)
+    return scores >= 0, referrals
+
+
+def _advice(game: Game, wishes: Wishes, part: Part) -> tuple[Advice, Referrals]:
     result = advise(game, wishes, part)
-    return advice_frame(game, result), count_statuses(result)
+    return result, result.referrals
+
+
+def _advice_frame(
+    game: Game, wishes: Wishes, part: Part
+) -> tuple[tuple[pl.DataFrame, np.ndarray], Referrals]:
+    result = advise(game, wishes, part)
+    return (advice_frame(game, result), count_statuses(result)), result.referrals

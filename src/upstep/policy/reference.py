@@ -5,6 +5,8 @@ from typing import Literal
 import numpy as np
 from pydantic import FiniteFloat, NonNegativeInt
 
+from upstep.errors import ModelError
+from upstep.people.population import Sample
 from upstep.response.scorecard import Scorecard, Slots
 from upstep.spec.document import Document
 
@@ -78,3 +80,18 @@ def count_cells(slots: Slots, column: int, edges: tuple[float, ...], values: np.
 
 def _quantiles(ordered: np.ndarray, shares: "np.typing.ArrayLike") -> np.ndarray:
     return ordered[(np.asarray(shares) * len(ordered)).astype(int)] if len(ordered) else ordered
+
+
+def describe_sample(card: Scorecard, sample: Sample) -> Reference:
+    values = sample.people.values
+    return describe(card, values if sample.plain.all() else values[sample.plain])
+
+
+def check_reference(reference: Reference, card: Scorecard) -> None:
+    if list(reference.features) != card.slots.spec.names():
+        raise ModelError("its reference and its spec do not list the same features in the same order")
+    if len(reference.band_tops) != len(reference.band_counts):
+        raise ModelError("its reference does not have one count for each band of scores")
+    for column, (name, profile) in enumerate(reference.features.items()):
+        if len(profile.counts) != len(count_cells(card.slots, column, profile.edges, np.empty(0))):
+            raise ModelError(f"the reference counts of {name} do not fit its edges or categories")

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 def without_limits(spec: Spec) -> Spec:
     """Return the spec as ideal people see it: its costs, and none of its limits."""
     free = {"direction": "any", "max_change": None}
-    unbounded = free | {"min": -np.inf, "max": np.inf, "step": 0}
+    unbounded = free | {"min": -np.inf, "max": np.inf, "step": 0, "valid": None}
     actionable = {name: feature for name, feature in spec.features.items() if feature.actionable}
     changes = {name: free if feature.categorical else unbounded for name, feature in actionable.items()}
-    return spec.replace(rules=()).replace_features(changes)
+    return spec.replace(rules=(), refer=()).replace_features(changes)
 
 
 def has_closed_form(slots: Slots) -> bool:

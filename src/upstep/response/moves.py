@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from upstep.response.scorecard import ROUNDING, Slots
+from upstep.response.scorecard import Slots
 from upstep.spec import Feature, Role
+from upstep.spec.conditions import ROUNDING
 
 if TYPE_CHECKING:
     from upstep.response.rulebook import Rulebook

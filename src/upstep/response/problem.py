@@ -13,7 +13,8 @@ from upstep.response.records import FOLLOWER_CURVE, NOBODY, SEVERAL, Problem
 from upstep.response.rulebook import LIMIT, Sides
 from upstep.response.scorecard import Slots
 from upstep.spec import Feature
-from upstep.spec.rules import Inequality, ParsedRule
+from upstep.spec.conditions import Inequality
+from upstep.spec.rules import ParsedRule
 
 FINE_STEPS = 1000  # from this many steps on, a whole-number column is solved to 0.1%
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from upstep.response.jit import inlined, kernel
 from upstep.response.records import CASE, FAR, Array, record
-from upstep.response.scorecard import ROUNDING, Slots
-from upstep.spec.rules import Inequality, ParsedRule
+from upstep.response.scorecard import Slots
+from upstep.spec.conditions import ROUNDING, Inequality
+from upstep.spec.rules import ParsedRule
 
 STRICT_GAP = 1e-7  # how far inside a strict inequality a move lands, in cost units
 

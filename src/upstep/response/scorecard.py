@@ -7,7 +7,6 @@ import numpy as np
 
 from upstep.spec import Feature, Spec, show
 
-ROUNDING = 1e-13  # the relative error allowed when raw values are compared
 SLOPE, MISSING = "per unit", "(missing)"
 BLOCK_CELLS = 2**16  # rows are scored in blocks that stay in the cache
 
@@ -57,10 +56,9 @@ class Slots:
 
     def in_state(self, column: int, values: np.ndarray) -> np.ndarray:
         """Flag the values that are missing or a special code."""
-        feature = self.features[column]
         states = np.isnan(values)
-        for code in feature.special:
-            states |= values == (feature.position(code) if feature.categorical else code)
+        for code in self.features[column].codes:
+            states |= values == code
         return states
 
     def labels(self, column: int) -> list[str]:

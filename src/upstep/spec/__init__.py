@@ -4,12 +4,13 @@ from upstep.spec.costs import CostBlock
 from upstep.spec.feature import Feature, Role
 from upstep.spec.names import Level, match_key, show, suggest
 from upstep.spec.resolve import ColumnSummary, resolve
-from upstep.spec.spec import Rule, Spec
+from upstep.spec.spec import Knockout, Rule, Spec
 
 __all__ = [
     "ColumnSummary",
     "CostBlock",
     "Feature",
+    "Knockout",
     "Level",
     "Role",
     "Rule",

@@ -1,14 +1,29 @@
 """The base of everything that is read from a spec or model file."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from upstep.errors import UpstepError
+from upstep.errors import SpecError, UpstepError
 from upstep.spec.limits import MAX_DOCUMENT_BYTES
 
 
-class Document(BaseModel):
+if TYPE_CHECKING:
+    _Explained = type
+else:
+
+    class _Explained(type(BaseModel)):
+        """Gives a record that is built in Python the error that its file would get."""
+
+        def __call__(cls, *arguments: Any, **keys: Any) -> Any:
+            try:
+                return super().__call__(*arguments, **keys)
+            except ValidationError as error:
+                raise SpecError(explain(error)) from None
+
+
+class Document(BaseModel, metaclass=_Explained):
     """An immutable record that refuses unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings", defer_build=True)

@@ -13,7 +13,7 @@ from upstep.spec.names import Level, match_key
 Role = Literal["improvable", "manipulable", "unactionable"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
-NUMERIC_KEYS = ("min", "max", "step", "bins")
+NUMERIC_KEYS = ("min", "max", "step", "bins", "valid")
 
 
 class Feature(Document):
@@ -24,10 +24,12 @@ class Feature(Document):
     most_change: Positive | None = None
     min: float | None = None
     max: float | None = None
+    valid: tuple[float, float] | None = None
     step: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     direction: Literal["up", "down", "any"] | None = None
     max_change: Annotated[float, Field(ge=0)] | None = None
     categories: tuple[Level, ...] | Literal["auto"] | None = None
+    other: Level | None = None
     ordered: bool = False
     switch_cost: Positive | dict[str, dict[str, Positive]] | None = None
     special: tuple[int | FiniteFloat | str, ...] = ()
@@ -48,12 +50,24 @@ class Feature(Document):
         return self.categories is not None
 
     @property
+    def may_have_levels(self) -> bool:
+        """Whether it is left to the data to list the categories, or to say if there are any."""
+        if self.categorical:
+            return self.categories == "auto"
+        return all(getattr(self, key) is None for key in NUMERIC_KEYS)
+
+    @property
     def levels(self) -> tuple[Level, ...]:
         """The categories, then any special codes not among them. Arrays hold a position in this tuple."""
         if not isinstance(self.categories, tuple):
             return ()
         listed = {match_key(level) for level in self.categories}
         return self.categories + tuple(code for code in self.special if match_key(code) not in listed)
+
+    @property
+    def codes(self) -> tuple[float, ...]:
+        """The special codes as arrays hold them: a number as it is, and a category as its position."""
+        return tuple(float(self.position(code) if self.categorical else code) for code in self.special)
 
     @property
     def edges(self) -> tuple[float, ...]:
@@ -111,6 +125,10 @@ class Feature(Document):
         high = math.inf if self.max is None else self.max
         if not low <= high or low == math.inf or high == -math.inf:
             raise ValueError(f"min ({low:g}) and max ({high:g}) leave no value between them")
+        if self.valid and not max(low, self.valid[0]) <= min(high, self.valid[1]):
+            raise ValueError(f"valid = {list(self.valid)} leaves no value, or none from min to max")
+        if self.other is not None:
+            raise ValueError("other names one of the categories, so it needs a list of them")
         if any(left >= right for left, right in pairwise(self.edges)):
             raise ValueError(f"bins must rise strictly, got {list(self.edges)}")
         if self.ordered:
@@ -134,13 +152,16 @@ class Feature(Document):
         if self.categories == "auto":
             if self.ordered:
                 raise ValueError("ordered = true needs a list of categories, lowest first")
+            if self.other is not None:
+                raise ValueError("other names one of the categories, so it needs a list of them")
             return
         if not self.categories:
             raise ValueError("categories is empty")
         if len({match_key(level) for level in self.levels}) < len(self.levels):
             raise ValueError(f"two of the categories {list(self.levels)} differ only in case or spelling")
-        if self.disclose_value is not None:
-            self.position(self.disclose_value)
+        for level in (self.disclose_value, self.other):
+            if level is not None:
+                self.position(level)
         if isinstance(self.switch_cost, dict):
             for source, targets in self.switch_cost.items():
                 for level in (source, *targets):

@@ -58,10 +58,11 @@ def _resolved_keys(
     low, high = (summary.low, summary.high) if summary else (-math.inf, math.inf)
     if feature.follows and summary and (low, high) != (0, 1):
         low, high = -math.inf, math.inf  # the oldest applicant seen can still grow older
-    keys["min"] = (
-        min(low, math.inf if feature.max is None else feature.max) if feature.min is None else feature.min
-    )
-    keys["max"] = max(high, keys["min"]) if feature.max is None else feature.max
+    low = min(low, math.inf if feature.max is None else feature.max) if feature.min is None else feature.min
+    high = max(high, low) if feature.max is None else feature.max
+    # A move that ended outside the valid range would be referred.
+    least, most = feature.valid or (-math.inf, math.inf)
+    keys["min"], keys["max"] = min(max(low, least), most), max(min(high, most), least)
     keys["step"] = float(bool(summary and summary.whole)) if feature.step is None else feature.step
     yes_no = (keys["min"], keys["max"], keys["step"]) == (0, 1, 1)
     if yes_no and feature.role == "improvable" and feature.direction is None:

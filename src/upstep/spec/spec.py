@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from upstep.errors import SpecError
+from upstep.spec.conditions import Condition, named_in, parse_condition, tests
 from upstep.spec.costs import CostBlock, positive_definite, unit_diagonal
 from upstep.spec.document import Document, explain, read_document
 from upstep.spec.feature import Feature, Role
@@ -28,6 +29,13 @@ class Rule(Document):
         return f"when {self.when}, {self.require}" if self.when else self.require
 
 
+class Knockout(Document):
+    """A `[[refer]]` rule: whoever meets the condition is referred, whatever their score."""
+
+    when: str
+    reason: Annotated[str, Field(min_length=1)]
+
+
 class Spec(Document):
     """What people can change and at what cost. Columns that it does not list are never scored."""
 
@@ -41,6 +49,7 @@ class Spec(Document):
     features: dict[str, Feature]
     cost_blocks: tuple[CostBlock, ...] = ()
     rules: tuple[Rule, ...] = ()
+    refer: tuple[Knockout, ...] = ()
 
     @classmethod
     def from_toml(cls, path: str | PathLike[str]) -> Self:
@@ -102,7 +111,11 @@ class Spec(Document):
     def parsed_rules(self) -> list[ParsedRule]:
         return [parse_rule(rule.when, rule.require, self.features) for rule in self.rules]
 
-    @field_validator("features", "rules", mode="before")
+    def knockouts(self) -> list[Condition]:
+        """Return the condition of each `[[refer]]` rule."""
+        return [parse_condition(knockout.when, self.features) for knockout in self.refer]
+
+    @field_validator("features", "rules", "refer", mode="before")
     @classmethod
     def _check_size(cls, value: Any, info: Any) -> Any:
         limit = MAX_FEATURES if info.field_name == "features" else MAX_RULES
@@ -123,6 +136,10 @@ class Spec(Document):
         self._check_blocks()
         for rule, parsed in zip(self.rules, self.parsed_rules(), strict=True):
             self._check_rule(rule, parsed)
+        for knockout, condition in zip(self.refer, self.knockouts(), strict=True):
+            self._check_names(knockout.when, named_in(condition))
+            if any(test.old for test in tests(condition)):
+                raise ValueError(f"[[refer]] sees one application, so {knockout.when!r} cannot name a change")
         return self
 
     def _check_columns(self) -> None:
@@ -150,12 +167,15 @@ class Spec(Document):
             if len({self.features[name].role for name in block.features}) > 1:
                 raise ValueError(f"the cost block {list(block.features)} mixes roles; use one block a role")
 
-    def _check_rule(self, rule: Rule, parsed: ParsedRule) -> None:
-        if not parsed.features:
-            raise ValueError(f"the rule {str(rule)!r} names no feature")
-        for name in sorted(parsed.features):
+    def _check_names(self, rule: str, names: set[str]) -> None:
+        if not names:
+            raise ValueError(f"the rule {rule!r} names no feature")
+        for name in sorted(names):
             if self.features[name].changes_state:
                 raise ValueError(f"{name!r} can be disclosed or withheld, so it cannot be in a rule")
+
+    def _check_rule(self, rule: Rule, parsed: ParsedRule) -> None:
+        self._check_names(str(rule), parsed.features)
         for inequality in (inequality for case in parsed.require for inequality in case):
             followers = [name for name in inequality.new if self.features[name].follows]
             if len(followers) > 1 or (followers and len(parsed.require) > 1):

@@ -11,9 +11,9 @@ from matplotlib.ticker import PercentFormatter
 from upstep import progress
 from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError
-from upstep.people.encode import People, encode
+from upstep.people.encode import Encoder, People, take
 from upstep.people.partitions import Kept, open_labelled
-from upstep.people.population import join, summarise, take
+from upstep.people.population import join, summarise
 from upstep.policy.policy import Policy
 from upstep.spec import Spec
 from upstep.training.fit import train
@@ -143,7 +143,7 @@ def paper_spec() -> Spec:
 def reproduce(data: str | PathLike[str], seed: int = 0) -> Reproduction:
     spec = paper_spec()
     people = join(
-        list(open_labelled(data, None, None, spec).map(lambda part: encode(part, spec, labelled=True)))
+        list(open_labelled(data, None, None, spec).map(lambda part: Encoder(spec).admit(part, labelled=True)))
     )
     training, test = _split_then_resample(people, np.random.default_rng(seed))
     population = summarise(Kept([training]), spec)

@@ -18,7 +18,7 @@ from upstep.response.moves import Referee
 from upstep.response.scorecard import Slots
 from upstep.spec import Spec
 from upstep.training.design import Design
-from upstep.training.fit import binned_spec, one_blas_thread, publish, train
+from upstep.training.fit import one_blas_thread, publish, train, trainable_spec
 from upstep.training.reaches import cost_metric
 from upstep.training.settings import Settings
 
@@ -99,7 +99,7 @@ def _train(
     population: Population, settings: Settings, solve: Callable[[Design, Sample], np.ndarray]
 ) -> Policy:
     settings.check()
-    slots = Slots(binned_spec(population))
+    slots = Slots(trainable_spec(population, settings))
 
     def on_sample(sample: Sample) -> Policy:
         design = Design(slots, population.census.moments, sample.people)

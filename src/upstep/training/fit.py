@@ -13,12 +13,13 @@ from threadpoolctl import ThreadpoolController
 from upstep import progress
 from upstep.errors import DataError, UpstepError, UpstepWarning
 from upstep.files.columns import listing
-from upstep.people.encode import People
+from upstep.people.encode import People, take
 from upstep.people.labels import class_factors
-from upstep.people.population import Census, Population, Sample, take
+from upstep.people.population import Census, Population, Sample
 from upstep.policy.file import Calibration
 from upstep.policy.game import Game
-from upstep.policy.policy import Policy, describe_sample
+from upstep.policy.policy import Policy
+from upstep.policy.reference import describe_sample
 from upstep.response.interface import make_response
 from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec
@@ -28,6 +29,7 @@ from upstep.training.design import Design
 from upstep.training.exploration import explore
 from upstep.training.goal import limits
 from upstep.training.optimiser import minimise
+from upstep.training.ranges import with_valid_ranges
 from upstep.training.regularisation import observations
 from upstep.training.selection import EXTREME, select, with_cut
 from upstep.training.settings import Settings
@@ -69,7 +71,7 @@ def fit(population: Population, settings: Settings) -> Fit:
 
 
 def train(population: Population, settings: Settings) -> Fit:
-    spec = binned_spec(population)
+    spec = trainable_spec(population, settings)
     with one_blas_thread():
         with progress.task("Training"):
             lead = population.sample.apply(partial(_explore, spec, population.census, settings))
@@ -81,8 +83,8 @@ def train(population: Population, settings: Settings) -> Fit:
     return Fit(policy, lead.objective, lead.approval_rate, gap)
 
 
-def binned_spec(population: Population) -> Spec:
-    """Check that there is something to learn, and return the spec with its automatic bins chosen."""
+def trainable_spec(population: Population, settings: Settings) -> Spec:
+    """Check that there is something to learn, and return the spec with its bins and valid ranges chosen."""
     spec, census = population.spec, population.census
     if not census.rows.all():
         kind = "favorable" if census.rows[1] else "unfavorable"
@@ -91,8 +93,9 @@ def binned_spec(population: Population) -> Spec:
             f"{listing(sorted(census.label_keys))}, and favorable is {spec.favorable!r}."
         )
     if any(feature.bins == "auto" for feature in spec.features.values()):
-        return population.sample.apply(partial(with_bins, spec))
-    return spec
+        spec = population.sample.apply(partial(with_bins, spec))
+    rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)
+    return with_valid_ranges(spec, census.moments.summaries(spec), rows, settings.response == "ideal")
 
 
 def publish(card: Scorecard, settings: Settings, sample: Sample) -> Policy:

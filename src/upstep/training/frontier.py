@@ -15,10 +15,10 @@ from upstep import progress
 from upstep.display import Grid, Result, percent
 from upstep.errors import DataError, GoalError, UpstepError
 from upstep.files.write import write_table, write_text
-from upstep.people.encode import People
+from upstep.people.encode import People, take
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.partitions import Kept, open_labelled
-from upstep.people.population import Sample, load_population, scramble, summarise, take
+from upstep.people.population import Sample, load_population, scramble, summarise
 from upstep.people.ranking import roc_curve
 from upstep.policy.evaluation import conclude, play, weighting
 from upstep.policy.game import Game
@@ -27,7 +27,7 @@ from upstep.spec import Spec
 from upstep.spec.document import Document, explain, read_document
 from upstep.training import baselines
 from upstep.training.exploration import explore, follow, unlock
-from upstep.training.fit import binned_spec, one_blas_thread
+from upstep.training.fit import one_blas_thread, trainable_spec
 from upstep.training.goal import Goal, limits
 from upstep.training.selection import describe_miss, misses, with_cut
 from upstep.training.settings import Settings
@@ -202,7 +202,7 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
 def _rules(spec: Spec, settings: Settings, weights: list[float], people: People) -> Iterator[Game]:
     """Yield the rule for each λ, then the baselines."""
     population = summarise(Kept([people]), spec)
-    population = replace(population, spec=binned_spec(population))
+    population = replace(population, spec=trainable_spec(population, settings))
     bench = Workbench(population.spec, population.census, people, settings)
     found = explore(bench)
     for anchor in ANCHORS:

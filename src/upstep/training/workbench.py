@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upstep.people.encode import People
+from upstep.people.encode import People, take
 from upstep.people.labels import class_factors
 from upstep.people.partitions import Kept
-from upstep.people.population import Census, scramble, take
+from upstep.people.population import Census, scramble
 from upstep.policy.evaluation import group_codes
 from upstep.policy.game import Game
 from upstep.response.interface import make_response

@@ -1,0 +1,42 @@
+"""The default `valid` range of a trained rule: far beyond anything in training, and no farther."""
+
+import math
+from typing import Any
+
+from upstep.spec import ColumnSummary, Feature, Spec, resolve
+from upstep.spec.decimals import round_toward
+
+MOST_STRETCH = 12  # the margin, in distances from the mean to the extreme, of the longest tails
+SURE_ROWS = 1000  # from this many rows on, a sample shows a column's ends and its sign
+
+
+def with_valid_ranges(spec: Spec, summaries: dict[str, ColumnSummary], rows: float, ideal: bool) -> Spec:
+    """Give a range to each number that states none. What ideal people can change may be anything."""
+    changes: dict[str, dict[str, Any]] = {}
+    for name, feature in spec.features.items():
+        free = ideal and feature.actionable
+        if not (feature.valid or feature.categorical or free) and summaries[name].deviation:
+            changes[name] = {"valid": _valid_range(feature, summaries[name], rows)}
+    return resolve(spec.replace_features(changes), None)  # which keeps moves within the ranges
+
+
+def _valid_range(feature: Feature, summary: ColumnSummary, rows: float) -> tuple[float, float]:
+    """Go past each extreme by its distance from the mean, times a stretch that grows with the tail.
+
+    An extreme of z standard deviations gets a stretch of z / 2: about 1 for a bounded or normal column,
+    and `MOST_STRETCH` for a heavy tail, whose next record may be many times the last.
+    """
+    ends = []
+    for way, extreme in ((-1, summary.low), (1, summary.high)):
+        distance = abs(extreme - summary.mean)
+        stretch = min(max(distance / summary.deviation / 2, 0.75), MOST_STRETCH)
+        margin = max(distance, summary.deviation) * stretch * max(1, math.sqrt(SURE_ROWS / rows))
+        end = round_toward(extreme + way * margin, way, margin / 3)
+        ends.append(float(way * math.floor(way * end)) + 0.0 if summary.whole else end)
+    low, high = ends
+    if summary.low == 0 or (summary.low > 0 and rows >= SURE_ROWS):
+        low = max(low, 0.0)
+    # Whatever the spec names as a bound, an edge or a disclosed value is possible.
+    named = [feature.min, feature.max, feature.disclose_value, *feature.edges]
+    stated = [value for value in named if isinstance(value, int | float) and math.isfinite(value)]
+    return min([low, *stated]), max([high, *stated])

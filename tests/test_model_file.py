@@ -1,0 +1,70 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from randomness import as_table, random_case
+
+from upstep import ModelError, Policy
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_policy_survives_its_file_and_a_points_table(tmp_path, seed):
+    policy, values = random_case(seed, continuous=True, size=6, people=200)
+    table = as_table(policy.spec, values)
+    policy.save(tmp_path / "model.json")
+    loaded = Policy.load(tmp_path / "model.json")
+    assert (loaded.spec, loaded.weights, loaded.intercept) == (policy.spec, policy.weights, policy.intercept)
+    again = Policy.from_table(policy.points_table(), policy.spec)
+    np.testing.assert_allclose(again.score(table), policy.score(table) * 20 / np.log(2), atol=1e-9)
+
+
+def test_points_double_the_odds_where_they_say(loan_policy, loans):
+    points = loan_policy.points_table(base_points=500, base_odds=4, double_odds=30)
+    totals = Policy.from_table(points, loan_policy.spec, cutoff=0).score(loans)
+    chance = loan_policy.favorable_probability(loans)
+    np.testing.assert_allclose(totals, 500 + 30 * np.log2(chance / (1 - chance) / 4), atol=1e-6)
+
+
+def test_a_trained_policy_survives_its_file_and_pickling(tmp_path, loan_policy, loans):
+    loan_policy.save(tmp_path / "model.json")
+    for copy in (Policy.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(loan_policy))):
+        assert copy.decisions(loans).equals(loan_policy.decisions(loans))
+        assert copy.flipsets(loans).to_polars().equals(loan_policy.flipsets(loans).to_polars())
+    with pytest.raises(ValueError, match="read-only"):
+        loan_policy.coef[0] = 1
+
+
+def test_a_model_of_format_version_1_opens_whole(tmp_path):
+    saved = Path(__file__).parent / "formats/model-1.json"
+    policy = Policy.load(saved)
+    policy.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(saved.read_text()) | {"version": 2}
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda model: model.pop("intercept"), "intercept: this key is required"),
+        (lambda model: model.update(version=3), "version 3, which needs a newer upstep"),
+        (lambda model: model.pop("format"), "not an upstep model"),
+        (lambda model: model.update(intercept=float("nan")), "intercept.*finite"),
+        (lambda model: model["weights"]["Contract"].pop("Casual"), "Contract has no weight for 'Casual'"),
+        (lambda model: model["spec"]["features"]["Savings"].pop("step"), "lacks"),
+        (lambda model: model["reference"]["features"]["Income"]["counts"].pop(), "counts of Income"),
+    ],
+)
+def test_a_damaged_model_names_its_fault(folder, damage, cause):
+    model = json.loads(Path("model.json").read_text())
+    damage(model)
+    Path("model.json").write_text(json.dumps(model))
+    with pytest.raises(ModelError, match=cause):
+        Policy.load("model.json")
+
+
+@pytest.mark.parametrize("contents", [b"", b'{"format": "ups', pickle.dumps([1]), b"[" * 100_000])
+def test_a_file_that_is_no_model_is_refused(tmp_path, contents):
+    (tmp_path / "model.json").write_bytes(contents)
+    with pytest.raises(ModelError, match="not valid JSON"):
+        Policy.load(tmp_path / "model.json")
