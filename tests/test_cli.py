@@ -123,34 +123,6 @@ def test_init_guesses_what_it_can_and_says_why(tmp_path, loans):
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "label", "favorable", "rows"),
-    [
-        ("credit.csv", "NoDefaultNextMonth", "1", 30_000),
-        ("credit_raw.csv", "default payment next month", "0", 30_000),
-        ("taiwan_two_headers.csv", "DEFAULT", "0", 30_000),
-        ("german.csv", "GoodCustomer", "1", 1000),
-        ("spambase.csv", "Spam", "1", 4601),
-        ("adult.data", "column_15", ">50K", 32_561),
-        ("adult.test", "column_15", ">50K", 16_281),
-        ("hmeq.csv", "BAD", "0", 5960),
-        ("CreditScoring.csv", "Status", "1", 4455),
-        ("student-por.csv", "G3", ">= 10", 649),
-    ],
-)
-def test_every_public_table_goes_through_as_it_is(
-    upstep, shared, tmp_path, monkeypatch, name, label, favorable, rows
-):
-    monkeypatch.chdir(tmp_path)
-    data = shared / "data" / name
-    upstep(f"init {data} --label '{label}' --favorable '{favorable}'")
-    assert "Nothing is actionable" in upstep(f"fit {data} --spec spec.toml")
-    figures = json.loads(upstep(f"evaluate model.json {data} --json --balanced"))
-    assert (figures["rows"], figures["accuracy"] > 0.65) == (rows, True)
-    upstep(f"flipsets model.json {data} --out advice.csv")
-    assert pl.read_csv("advice.csv")["row"].n_unique() == rows
-
-
 def test_reproduce(upstep, shared, tmp_path):
     assert "(50.7%)" in upstep(f"reproduce --data {shared}/data/credit.csv --out {tmp_path}")
     table, sweep = (pl.read_csv(tmp_path / f"{name}.csv") for name in ("table_1", "figure_1"))

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from plain import gaussian_table
@@ -6,13 +8,32 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from upstep import Policy, StrategicClassifier, strategic_scorer
+from upstep import Policy, Spec, StrategicClassifier, strategic_scorer
+
+
+class WithMovers(StrategicClassifier):
+    """The checks make up tables of any width, so their columns take the three roles in turn."""
+
+    def _spec_of_columns(self, names):
+        roles = itertools.cycle(["improvable", "manipulable", "unactionable"])
+        return Spec(features={name: {"role": next(roles), "step": 0, "direction": "any"} for name in names})
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # the checks judge accuracy on rows that have not moved
+        return tags
 
 
 @pytest.mark.filterwarnings("ignore::upstep.UpstepWarning")
-@parametrize_with_checks([StrategicClassifier(), StrategicClassifier(response="ideal")])
+@parametrize_with_checks([StrategicClassifier(), WithMovers(), WithMovers(response="ideal")])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_people_do_move_in_those_checks():
+    X, y, _ = gaussian_table(300)
+    figures = WithMovers().fit(X, y).evaluate(X, y)
+    assert figures.by_improving > 0.1
 
 
 def test_it_works_in_a_pipeline_a_search_and_cross_validation():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from plain import feature
 
-from upstep import Policy, Spec, SpecError, check
+from upstep import CostBlock, Feature, Policy, Rule, Spec, SpecError, check
 from upstep.response.ideal import cost_matrix
 from upstep.spec.rules import parse_rule
 
@@ -42,6 +42,13 @@ TWO = '[features.a]\nrole = "improvable"\n[features.b]\nrole = "improvable"\n'
         (TWO + "[[rules]]\nrequire = \"a <= print('ran')\"", "not linear"),
         (TWO + '[[rules]]\nrequire = "' + " and ".join(["a != 1"] * 12) + '"', "limit of 256 cases"),
         ("".join(f'[features.f{n}]\nrole = "improvable"\n' for n in range(2001)), "limit of 2,000"),
+        (TWO + "valid = [5, 1]", "leaves no value"),
+        (TWO + "min = 9\nvalid = [0, 5]", "none from min to max"),
+        (TWO + 'categories = ["x"]\nother = "y"', "'y' is not one of"),
+        (TWO + '[[rules]]\nrequire = "missing(a)"', "only a ..refer.. rule"),
+        (TWO + '[[refer]]\nwhen = "a < 0"', "reason: this key is required"),
+        (TWO + '[[refer]]\nwhen = "change(a) < 0"\nreason = "x"', "cannot name a change"),
+        (TWO + '[[refer]]\nwhen = "missing(z)"\nreason = "x"', "'z' is not a feature"),
         ("label = ", "not valid TOML"),
     ],
     ids=lambda value: value[-30:],
@@ -59,13 +66,25 @@ def test_a_spec_reads_back_from_its_own_text(tmp_path, loan_policy, encoding):
     assert Spec.from_toml(tmp_path / "spec.toml") == spec
 
 
+def test_a_bad_spec_in_python_gets_the_same_error():
+    for build, cause in [
+        (lambda: Spec(features={"a": {"role": "mutable"}}), r"features\.a\.role.*mutable"),
+        (lambda: Spec(feature={}), "feature: unknown key"),
+        (lambda: Feature(role="improvable", min=3, max=1), "min .3. and max .1."),
+        (lambda: Rule(when="a > 1"), "require: this key is required"),
+        (lambda: CostBlock(features=["a"], correlation=[[2]]), "ones on its diagonal"),
+    ]:
+        with pytest.raises(SpecError, match=cause):
+            build()
+
+
 def test_defaults_come_from_the_data():
     table = pd.DataFrame(
-        {"a": [1.5, 3, 7], "b": [10, 20, 60], "flag": [0, 1, 1], "job": list("xyx"), "same": 4}
+        {"a": [0.5, 3, 7], "b": [10, 20, 60], "flag": [0, 1, 1], "job": list("xyx"), "same": 4}
     )
     features = {name: {"role": "manipulable"} for name in table} | {"a": {"role": "improvable"}}
     resolved = check(Spec(features=features), table).spec.features
-    assert (resolved["a"].min, resolved["a"].max, resolved["a"].step) == (1.5, 7, 0)
+    assert (resolved["a"].min, resolved["a"].max, resolved["a"].step) == (0.5, 7, 0)
     assert resolved["a"].unit_change == pytest.approx(np.std(table.a))
     assert (resolved["b"].step, resolved["b"].unit_change) == (
         1,

@@ -286,6 +286,8 @@ def test_a_rule_that_approves_everyone_says_why():
         (lambda y: y, {"recourse_weight": -0.1}, "at least 0"),
         (lambda y: y, {"response": "real"}, "response must be"),
         (lambda y: y, {"class_weight": "even"}, "class_weight must be"),
+        (lambda y: np.where(y, "yes", "no"), {"class_weight": {"yse": 5}}, "names 'yse'.*Did you mean"),
+        (lambda y: y, {"class_weight": {1: "5"}}, "must be above zero"),
         (lambda y: y, {"budget_range": (4, 1)}, "budget_range"),
     ],
 )
@@ -311,18 +313,17 @@ def test_benchmark_objectives(shared, name, response, least):
 
 def test_bins_lift_the_auc_on_hmeq(shared):
     table = read_table(shared / "data/hmeq.csv")
-    features = {
-        name: {"role": "unactionable", "bins": None if table[name].dtype == pl.String else "auto"}
-        for name in table.columns[1:]
-    }
-    model, fold = (
-        StrategicClassifier(Spec(label="BAD", favorable=0, features=features)),
-        np.arange(len(table)) % 5,
-    )
-    parts = [(table.filter(fold != k), table.filter(fold == k)) for k in range(5)]
-    assert (
-        np.mean(
-            [roc_auc_score(test["BAD"], model.fit(train).decision_function(test)) for train, test in parts]
+    fold = np.arange(len(table)) % 5
+
+    def held_out_auc(bins):
+        features = {
+            name: {"role": "unactionable", "bins": None if table[name].dtype == pl.String else bins}
+            for name in table.columns[1:]
+        }
+        model = StrategicClassifier(Spec(label="BAD", favorable=0, features=features))
+        parts = [(table.filter(fold != k), table.filter(fold == k)) for k in range(5)]
+        return np.mean(
+            [roc_auc_score(test["BAD"], model.fit(past).decision_function(test)) for past, test in parts]
         )
-        >= 0.89
-    )
+
+    assert held_out_auc("auto") >= max(0.915, held_out_auc(None) + 0.015)

@@ -22,6 +22,12 @@ def test_each_format_reads_back(tmp_path, suffix):
     assert read_table(tmp_path / f"out.{suffix}").equals(table)
 
 
+def test_a_long_id_keeps_its_digits_in_a_workbook(tmp_path):
+    write_table(tmp_path / "out.xlsx", [pl.DataFrame({"id": [9007199254740993, 7]})])
+    cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]
+    assert [cell.value for cell in cells] == ["id", "9007199254740993", 7]
+
+
 def test_text_never_becomes_a_formula(tmp_path):
     table = pl.DataFrame({"=id": RISKY, "level": pl.Series(RISKY, dtype=pl.Enum(RISKY)), "number": -1.0})
     write_table(tmp_path / "out.csv", [table])
@@ -81,7 +87,11 @@ def test_running_out_of_room_is_a_clear_error(folder, suffix):
         capture_output=True,
         text=True,
     )
-    assert (done.returncode, "File too large" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+    assert (done.returncode, f"{out}: File too large" in done.stderr, "Traceback" in done.stderr) == (
+        1,
+        True,
+        False,
+    )
     assert (sorted(folder.iterdir()), out.read_text()) == (before, "old")
 
 

@@ -21,6 +21,10 @@ class GoalError(UpstepError):
     """No rule was found that meets the stated limits."""
 
 
+class WriteError(UpstepError, OSError):
+    """An output could not be written, so any earlier file of its name is as it was."""
+
+
 class UpstepWarning(UserWarning):
     """A result is right, but probably not what was wanted."""
 

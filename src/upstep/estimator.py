@@ -1,11 +1,13 @@
 """The scikit-learn front door."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.pipeline import Pipeline
@@ -14,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from upstep.errors import UpstepError
-from upstep.people.frames import column_names, has_names
+from upstep.people.frames import as_records, column_names, has_names
 from upstep.people.labels import ClassWeight, is_favorable, label_key
 from upstep.people.partitions import is_lazy, open_labelled
 from upstep.people.population import load_population
@@ -98,7 +100,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
             X, y = validate_data(self, X, y, dtype=np.float64)
             check_classification_targets(y)
             names = getattr(self, "feature_names_in_", [f"x{column}" for column in range(X.shape[1])])
-            spec = Spec(features=dict.fromkeys(names, Feature(role="unactionable", step=0)))
+            spec = self._spec_of_columns(names)
         elif isinstance(self.spec, Spec):
             spec = self.spec
             self._note_columns(X, spec)
@@ -154,6 +156,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = self.spec is not None
         return tags
 
+    def _spec_of_columns(self, names: Iterable[str]) -> Spec:
+        return Spec(features=dict.fromkeys(names, Feature(role="unactionable", step=0)))
+
     def _settings(self) -> Settings:
         goal = Goal() if self.goal is None else self.goal
         if self.max_locked_out is not None:
@@ -173,15 +178,15 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
     def _note_columns(self, X: Any, spec: Spec) -> None:
         self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = len(spec.features)
-        if has_names(X):
+        if has_names(X, spec.features):
             self.feature_names_in_ = np.array(column_names(X), object)
             self.n_features_in_ = len(self.feature_names_in_)
 
     def _distinct_labels(self, X: Any, y: Any, spec: Spec) -> np.ndarray | None:
         if is_lazy(X) or isinstance(X, str | PathLike):
             return None
-        if y is None and has_names(X) and spec.label in column_names(X):
-            y = X[spec.label]
+        if y is None and has_names(X, spec.features) and spec.label in column_names(X):
+            y = _column(X, spec.label)
         if y is None:
             return None
         labels = np.asarray(y).ravel()
@@ -210,6 +215,13 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return self.policy_.score(self._rows(X))
+
+
+def _column(X: Any, name: Any) -> Any:
+    if isinstance(X, pl.LazyFrame):
+        return X.select(pl.selectors.by_name(name)).collect().to_series()
+    records = as_records(X)
+    return X[name] if records is None else [record.get(name) for record in records]
 
 
 def strategic_scorer(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -8,8 +8,8 @@ import polars as pl
 from upstep.display import Grid, number, percent
 from upstep.policy.evaluation import ROWS, SQUARES, Evaluation
 from upstep.policy.game import OUTCOMES
+from upstep.spec.privacy import FEWEST_ROWS
 
-FEWEST_ROWS = 10  # a smaller group's figures would mean little, and could describe one person
 _Z = 1.959964  # for 95%
 
 

@@ -107,8 +107,10 @@ def summary(audit: Audit) -> list[str]:
             "If costs are really from a quarter to four times those stated, accuracy lies between "
             f"{percent(accuracy.min())} and {percent(accuracy.max())}."
         )
+    further = "further row was" if own.referred == 1 else "further rows were"
+    referred = f"; {own.referred:,} {further} referred, and left out of every figure" if own.referred else ""
     return [
-        f"The rule approves {percent(own.approved_as_is)} of {own.rows:,} {whom} as they stand.",
+        f"The rule approves {percent(own.approved_as_is)} of {own.rows:,} {whom} as they stand{referred}.",
         f"Another {percent(own.by_improving)} can get in by real improvement, "
         f"{percent(own.only_by_gaming)} only by gaming, and {percent(own.denied)} stay denied.",
         f"Once people respond, it is right about {percent(own.accuracy)} of them, and "

@@ -46,6 +46,10 @@ def describe_feature(feature: Feature, budget: float) -> str:
         parts.append(
             f"{' and '.join(states)} {'is a state of its' if len(states) == 1 else 'are states of their'} own"
         )
+    if feature.valid:
+        parts.append(f"referred unless from {' to '.join(map(_amount, feature.valid))}")
+    if feature.other is not None:
+        parts.append(f"any category that is not listed counts as {show(feature.other)}")
     for verb, cost in (("disclosing", feature.disclose_cost), ("withholding", feature.withhold_cost)):
         if cost:
             parts.append(f"{verb} it costs {cost:.3g}")

@@ -1,6 +1,7 @@
 """Commands that draft a spec, check it and train on it."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -51,7 +52,7 @@ def init(
         Replace a spec that is already there.
     """
     from upstep.files.write import write_text
-    from upstep.people.draft import draft_spec
+    from upstep.people.draft import UNREADABLE_NOTE, draft_spec
 
     check_output(out, data)
     values = [
@@ -68,6 +69,8 @@ def init(
     ]
     if left_out:
         say("\n".join(["Left out:", *left_out]))
+    for name, note in re.findall(rf"(?m)^\[features\.(.*)\]\n.*\n{UNREADABLE_NOTE} (.*)", text):
+        say(f"In {name}, {note}")
     say(f"Wrote {out}. Set the features' roles there, then run:")
     say(f"  upstep fit {data} --spec {out} --out model.json")
 
@@ -167,5 +170,7 @@ def fit(
     rows = int(population.census.rows.sum())
     classes = "classes balanced" if weights else "population as given"
     bound = f" No other threshold adds more than {result.threshold_gap:.1g}." if result.threshold_gap else ""
+    if referred := population.census.referrals.count:
+        say(f"Left out {referred:,} of {population.census.referrals.rows:,} rows, which are referred.")
     say(f"The objective on the {rows:,} training rows is {result.objective:.4f} ({classes}).{bound}")
     say(f"Wrote {out}. Judge it on rows that it has not seen with `upstep evaluate`.")

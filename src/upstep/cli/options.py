@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 Model = Annotated[Path, Parameter(help="The model file.")]
 Data = Annotated[
-    str, Parameter(help="The table: CSV, TSV, Parquet or xlsx, or a folder or quoted glob of such files.")
+    str,
+    Parameter(
+        help="The table: CSV, TSV, Parquet or xlsx, packed or not, or a folder or quoted glob of such files."
+    ),
 ]
 SpecPath = Annotated[Path, Parameter(help="The spec: what people can change, and at what cost.")]
 Response = Annotated[
@@ -107,7 +110,7 @@ def cluster(scheduler: str | None) -> Iterator[Any]:
 
 def check_output(out: Path | None, *inputs: str | Path | None) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    from upstep.files.opening import find_files
+    from upstep.files.finding import find_files
 
     if out is None:
         return
@@ -116,7 +119,7 @@ def check_output(out: Path | None, *inputs: str | Path | None) -> None:
             f"cannot write {out}: {'it is a folder' if out.is_dir() else 'its folder does not exist'}."
         )
     if out.is_file() and any(
-        out.samefile(file) for own in inputs if own is not None for file in find_files(own)
+        out.samefile(file) for own in inputs if own is not None for file in find_files(own, quietly=True)
     ):
         raise UpstepError(
             f"{out} is one of the inputs, and writing there would destroy it. Choose another name."

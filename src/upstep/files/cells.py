@@ -1,13 +1,9 @@
-"""Read numbers as people type them: 1.234,5 or $1,200 or (35) or 12% or yes."""
+"""Read one cell as a number: strictly, or as people type it, such as 1.234,5 or $1,200 or (35) or 12%."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from uuid import UUID
 
 import polars as pl
-
-from upstep.errors import DataError
-from upstep.files.options import ReadOptions
-from upstep.spec import Feature
 
 MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
 # Among numbers these can only mean "no value"; among categories they may be real ones.
@@ -15,32 +11,38 @@ NO_NUMBER_WORDS = (*MISSING_WORDS, "none", "missing", ".", "-", "--", "–", "�
 YES_NO = {"yes": 1, "no": 0, "true": 1, "false": 0, "y": 1, "n": 0, "t": 1, "f": 0}
 
 CODE = r"^\s*(?:0\d|\d{16})"  # digits that a number would lose: a leading zero, or too many
+CURRENCY = r"(?:us|nt|hk|[racs])?\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud"
+UNSAVED_FORMULA = "#formula with no saved value!"  # stands for such a cell of a workbook
+_FAILED = r"^#\D.+[!?]$"
 
-_CURRENCY = r"(?:us|nt|hk|[racs])?\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud"
+Numbers = tuple[pl.Series, pl.Series | None]  # values, null if missing or unreadable; any unreadable cells
 
 
 def is_spreadsheet_error(key: str) -> bool:
-    """Whether a lower-case cell is what a failed formula leaves, such as #DIV/0! or #NAME?."""
-    return key[:1] == "#" and key[-1] in "!?" and len(key) > 3
+    """Whether a cell is what a failed formula leaves, such as #DIV/0! or #NAME?."""
+    return re.match(_FAILED, key) is not None
 
 
-@dataclass(frozen=True)
-class Notation:
-    """How a table writes its numbers."""
+def plain_numbers(column: pl.Series) -> Numbers:
+    """Read text that has one meaning anywhere: a number as programs write it, yes or no, or no value."""
+    values = column.cast(pl.Float64, strict=False)
+    if values.null_count() == column.null_count():
+        return values, None
+    distinct = column.filter(values.is_null()).drop_nulls().unique()
+    words = distinct.str.strip_chars().str.to_lowercase()
+    return _completed(column, values, distinct, words, words)
 
-    decimal: str = "."
-    fractions: frozenset[str] = frozenset()  # the columns in which 35% is 0.35
 
-
-def to_numbers(column: pl.Series, decimal: str = ".", fraction: bool = False) -> tuple[pl.Series, pl.Series]:
-    """Return a text column's values (null where missing or unreadable) and which cells are unreadable."""
-    if decimal == ".":
-        plain = column.cast(pl.Float64, strict=False)
-        if plain.null_count() == column.null_count():
-            return plain, pl.repeat(False, len(column), eager=True)
-    distinct = column.drop_nulls().unique()
-    words = _words(distinct)
-    digits = _bare(words)
+def typed_numbers(column: pl.Series, decimal: str = ".", fraction: bool = False) -> Numbers:
+    """Read text as people type it, with this decimal mark. With `fraction`, 35% is 0.35."""
+    values = column.cast(pl.Float64, strict=False)
+    if decimal == ",":
+        values = values.set(column.str.contains(".", literal=True), None)
+    if values.null_count() == column.null_count():
+        return values, None
+    distinct = column.filter(values.is_null()).drop_nulls().unique()
+    words = to_words(distinct)
+    digits = without_signs(words)
     grouping = r"[,']" if decimal == "." else r"[.']"
     grouped = rf"^-?[1-9]\d{{0,2}}(?:(?:{grouping}| )\d{{2,3}})*(?:{grouping}| )\d{{3}}(?:[{decimal}]\d*)?$"
     digits = digits.str.replace_all(rf"{grouping}| ", "").zip_with(digits.str.contains(grouped), digits)
@@ -48,123 +50,72 @@ def to_numbers(column: pl.Series, decimal: str = ".", fraction: bool = False) ->
         digits = digits.set(digits.str.contains(".", literal=True), None).str.replace(",", ".", literal=True)
     if fraction:
         digits = (digits + "e-2").zip_with(words.str.contains("%"), digits)
-    values = digits.cast(pl.Float64, strict=False).fill_null(
+    return _completed(column, values, distinct, words, digits)
+
+
+def _completed(
+    column: pl.Series, values: pl.Series, distinct: pl.Series, words: pl.Series, digits: pl.Series
+) -> Numbers:
+    """Fill the gaps in `values` from the distinct cells that stand there, as words and as bare digits."""
+    found = digits.cast(pl.Float64, strict=False).fill_null(
         words.replace_strict(YES_NO, default=None, return_dtype=pl.Float64)
     )
-    unreadable = distinct.filter(values.is_null() & ~words.is_in(NO_NUMBER_WORDS))
-    return (
-        column.replace_strict(distinct, values, default=None, return_dtype=pl.Float64),
-        column.is_in(unreadable.implode()).fill_null(False),
-    )
+    unreadable = distinct.filter(found.is_null() & ~words.is_in(NO_NUMBER_WORDS))
+    if found.null_count() < len(found):
+        values = values.fill_null(
+            column.replace_strict(distinct, found, default=None, return_dtype=pl.Float64)
+        )
+    return values, column.is_in(unreadable.implode()).fill_null(False) if len(unreadable) else None
 
 
 def count_numbers(column: pl.Series) -> tuple[int, int]:
     """Count a text column's cells that are numbers, with either decimal mark, and those that are words.
 
-    Yes and no count as neither: alone they are numbers, and beside other words they are categories.
+    Yes and no are numbers, unless other words are common enough beside them to be categories too. A failed
+    formula is neither.
     """
-    column = (
-        column.filter(~_words(column).is_in(list(YES_NO)))
-        if column.str.contains("(?i)[yntf]").any()
-        else column
+    plain = column.cast(pl.Float64, strict=False)
+    if plain.null_count() == column.null_count():
+        return int(plain.is_not_nan().sum()), 0
+    cells, counts = column.drop_nulls().alias("cell").value_counts()
+    words = to_words(cells)
+    is_number = typed_numbers(cells)[0].fill_null(typed_numbers(cells, ",")[0]).is_not_null()
+    is_flag, is_nothing = (
+        words.is_in(list(YES_NO)),
+        words.is_in(NO_NUMBER_WORDS) | words.str.contains(_FAILED),
     )
-    values, unreadable = to_numbers(column)
-    words = int(to_numbers(column.filter(unreadable), ",")[1].sum())
-    return int(values.is_not_nan().sum()) + int(unreadable.sum()) - words, words
+    flags, numbers, others = (
+        int(counts.filter(own & ~is_nothing).sum()) for own in (is_flag, is_number & ~is_flag, ~is_number)
+    )
+    return numbers + flags * (20 * others <= flags), others
 
 
-def settle_notation(
-    columns: Mapping[str, pl.Series],
-    features: Mapping[str, Feature],
-    options: ReadOptions,
-    delimiter: str = ",",
-) -> Notation:
-    """Work out the notation from text columns of numbers, or name the cell that leaves it open."""
-    decimal = options.decimal or _decimal_mark(columns, features, delimiter)
-    fractions = [
-        name
-        for name, column in columns.items()
-        if column.str.contains("[%％]").any()
-        and _means_fraction(name, column, features.get(name), decimal, options.percent)
-    ]
-    return Notation(decimal, frozenset(fractions))
-
-
-def largest_size(feature: Feature | None) -> float | None:
-    """Return how large the spec lets a feature's values be, if it says."""
-    return None if feature is None or feature.max is None else max(abs(feature.max), abs(feature.min or 0))
-
-
-def _words(column: pl.Series) -> pl.Series:
+def to_words(column: pl.Series) -> pl.Series:
     return column.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
 
 
-def _bare(words: pl.Series) -> pl.Series:
+def without_signs(words: pl.Series) -> pl.Series:
     """Strip currency and percent signs, and bring any minus to the front."""
     return (
         words.str.replace_many(["−", "–", "’"], ["-", "-", "'"])
-        .str.replace(rf"^'?([(+-]?) ?(?:{_CURRENCY}) ?", "$1")
-        .str.replace(rf" ?(?:{_CURRENCY}|%)(\)?)$", "$1")
+        .str.replace(rf"^'?([(+-]?) ?(?:{CURRENCY}) ?", "$1")
+        .str.replace(rf" ?(?:{CURRENCY}|%)(\)?)$", "$1")
         .str.replace(r"^\( ?(.*?) ?\)$|^(.*\d)-$", "-$1$2")
     )
 
 
-def _decimal_mark(columns: Mapping[str, pl.Series], features: Mapping[str, Feature], delimiter: str) -> str:
-    if not columns:
-        return "."
-    cells = pl.concat(list(columns.values()))
-    if not cells.str.contains("[,，]" if delimiter == "," else "[.,，]").any():
-        return "."
-    digits = _bare(_words(cells.drop_nulls().unique()))
-    votes = {}
-    for mark, other in ((".", ","), (",", ".")):
-        fraction = rf"^-?[\d '{other}]*[{mark}]\d+(?:e[+-]?\d+)?$"
-        proves = digits.str.contains(fraction) & ~digits.str.contains(_thousands(mark))
-        votes[mark] = (proves | digits.str.contains(rf"^-?\d+(?:[{other}]\d{{2,3}}){{2,}}$")).sum()
-    if any(votes.values()):
-        return "," if votes[","] > votes["."] else "."
-
-    doubt = None
-    for name, column in columns.items():
-        digits = _bare(_words(column.drop_nulls()))
-        for mark, other in ((",", "."), (".", ","))[: 1 if delimiter == "," else 2]:
-            either_way = digits.filter(digits.str.contains(_thousands(mark)))
-            if either_way.is_empty():
-                continue
-            # No program writes both 850 and 1,200 for decimals: it pads all with zeros, or none.
-            padded_beside_plain = (
-                either_way.str.ends_with("0").any() and digits.str.contains(r"^-?\d+$").any()
-            )
-            step = features[name].step if name in features else None
-            if padded_beside_plain or (step and step % 1 == 0 and not either_way.str.ends_with("000").all()):
-                return other
-            if mark == "," or delimiter == ";":
-                doubt = doubt or (name, either_way[0], mark)
-    if doubt:
-        name, cell, mark = doubt
-        raise DataError(
-            f"column {name!r} holds {cell!r}, in which {mark!r} may mark decimals or thousands. "
-            "Say which the decimal mark is with --decimal . or --decimal ,"
-        )
-    return "."
+def numbers_or_text(column: pl.Series) -> pl.Series:
+    """Return a column of any type as one of the two kinds that upstep reads."""
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.String):
+        return column
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.Series(column.name, map(as_text, column.to_list()), pl.String)
+    return column.cast(pl.String)
 
 
-def _thousands(mark: str) -> str:
-    return rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
-
-
-def _means_fraction(
-    name: str, column: pl.Series, feature: Feature | None, decimal: str, stated: str | None
-) -> bool:
-    if stated:
-        return stated == "fraction"
-    largest = largest_size(feature)
-    sizes = to_numbers(column.filter(column.str.contains("[%％]")), decimal)[0].abs().drop_nulls()
-    if largest is None or largest > 10 or 2 * (sizes > largest).sum() <= (sizes > 0).sum():
-        return False
-    if largest > 1.5:
-        raise DataError(
-            f"column {name!r} holds percentages above its max of {largest:g}. "
-            "Say whether 35% means 35 or 0.35 with --percent number or --percent fraction."
-        )
-    return True
+def as_text(cell: object) -> str | None:
+    """Write a cell of any type. Bytes that are no text are a UUID if there are 16, and otherwise hex."""
+    if not isinstance(cell, bytes):
+        return None if cell is None else str(cell)
+    text = cell.decode(errors="surrogateescape")
+    return text if text.isprintable() else str(UUID(bytes=cell)) if len(cell) == 16 else cell.hex()

@@ -1,27 +1,24 @@
 """Read CSV and its relatives, a run of whole lines at a time."""
 
-import csv
-import io
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice
-from pathlib import Path
-from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 from bs4 import UnicodeDammit
 
-from upstep.errors import DataError, UpstepWarning
-from upstep.files.cells import CODE, Notation, count_numbers, settle_notation
+from upstep.errors import DataError
+from upstep.files.blocks import Block, Cells, Table
 from upstep.files.columns import Columns
-from upstep.files.layout import HEADER_ROWS, LEADING_ROWS, Layout, count_known, drop_total, find_layout
+from upstep.files.finding import Span
+from upstep.files.layout import HEADER_ROWS, LEADING_ROWS, Layout, count_known, find_layout, is_number
+from upstep.files.lines import as_rows, split, split_rows, tidy
+from upstep.files.notation import Evidence
 from upstep.files.options import ReadOptions
-from upstep.files.part import Part, Piece, naming
 
 PIECE_BYTES = 2**23  # also the longest line
 HEAD_BYTES = 2**19
@@ -29,189 +26,198 @@ MAX_COLUMNS = 20_000
 _DELIMITERS = "\t;|, "  # among equals the first wins, since commas and spaces also occur inside cells
 
 
-def delimited_pieces(path: Path, wanted: Columns, options: ReadOptions) -> Iterator[Piece]:
-    """Work out how the file is written, then cut it into pieces that can be read independently."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-        if size > HEAD_BYTES:
-            end = max(head.rfind(b"\n"), head.rfind(b"\r"), 2)
-            head = head[: end - (end % 2 and head[end - 1] == 0)]  # never half of a UTF-16 character
-        table = _inspect(path, head, wanted, options)
-        start = 0
-        while start < size:
-            end = size
-            if size - start > PIECE_BYTES:
-                file.seek(start)
-                end = start + _last_line_end(file.read(PIECE_BYTES), table.encoding)
-            yield Piece(partial(table.read, start, end, end == size), end - start)
-            start = end
+def delimited_table(file: Span, wanted: Columns, options: ReadOptions) -> Table:
+    """Work out how a file is laid out, and cut it into blocks that can be read independently."""
+    start = file[:HEAD_BYTES].read()
+    encoding = UnicodeDammit(start[:4], user_encodings=["utf-8", "windows-1252"]).original_encoding or ""
+    encoding = encoding if encoding.startswith(("utf-16", "utf-32")) else "utf-8"
+    head = file if file.size <= HEAD_BYTES else file[: _last_line_end(start, encoding)]
+    text = _decode(head.read(), encoding)
+    _check_is_text(text)
+    delimiter = _stated_delimiter(options) or max(
+        _DELIMITERS, key=partial(_fitness, _first_lines(text, HEADER_ROWS), wanted)
+    )
+    rows = split_rows(tidy(_first_lines(text, LEADING_ROWS), delimiter), delimiter)
+    if max(map(len, rows), default=0) > MAX_COLUMNS:
+        raise DataError(f"the table has more than the limit of {MAX_COLUMNS:,} columns.")
+    layout = find_layout(rows, wanted, file.name)
+    widths = Counter(len(row) for row in rows[layout.start :] if len(row) >= layout.named)
+    lines = _Lines(encoding, delimiter, layout, widths.most_common(1)[0][0] if widths else layout.width)
+
+    def block(span: Span) -> Block:
+        return Block(partial(lines.read, span, span.start == file.start, span.end == file.end), span.size)
+
+    spans, marks = zip(*_cut(file, encoding, delimiter), strict=True)
+    tail = _decode(spans[-1][-HEAD_BYTES // 8 :].read(), encoding).rstrip(f"\r\n {delimiter}")
+    last_row = split_rows(tidy(re.split("[\r\n]", tail)[-1], delimiter), delimiter)
+    return Table(
+        file.name,
+        layout.places,
+        block(head).read(layout.places.values(), ()),
+        list(map(block, spans)),
+        last_row[0][: layout.width] if last_row else (),
+        delimiter,
+        lambda evidence: head is file or _stays_plain(evidence, set().union(*marks), delimiter),
+    )
 
 
 @dataclass(frozen=True)
-class _Table:
-    path: Path
+class _Lines:
     encoding: str
     delimiter: str
     layout: Layout
-    skipped_lines: int
-    types: dict[int, type[pl.DataType]] = field(default_factory=dict)  # of columns that polars can parse
-    notation: Notation = field(default_factory=Notation)
+    usual_width: int  # which differs from the header's where rows end in a delimiter
 
-    def read(self, start: int, end: int, last: bool) -> Part:
-        with self.path.open("rb") as file:
-            file.seek(start)
-            data = file.read(end - start)
-        with naming(self.path):
-            frame = self.parse(data, self.skipped_lines if start == 0 else 0)
-        if last and frame.height:
-            frame = drop_total(frame, ["" if cell is None else str(cell) for cell in frame.row(-1)])
-        columns = {name: frame.to_series(position) for name, position in self.layout.places.items()}
-        return Part(dict(columns), frame.height, self.notation, str(self.path))
-
-    def parse(self, data: bytes, skip: int) -> pl.DataFrame:
-        """Split lines into cells, with polars where they are regular and one by one where they are not."""
-        frame = None
-        if self.encoding == "utf-8" and self.delimiter != " " and (b"\r" not in data or _only_crlf(data)):
-            # Later rows may hold decimals, or words, where the first ones had whole numbers.
-            attempts: list[Mapping[int, Any]] = [self.types, dict.fromkeys(self.types, pl.Float64), {}]
-            for types in (own for own, _ in groupby(attempts)):
-                if (frame := self._parse_regular(data, skip, types)) is not None:
-                    break
-        if frame is None:
-            return self._parse_irregular(_decode(data, self.encoding)[0], skip)
-        if (first := frame.to_series(0)).null_count() or first.dtype == pl.String:
-            blank = pl.all_horizontal(pl.all().cast(pl.String).str.strip_chars().fill_null("") == "")
-            if first.null_count() or (first.str.strip_chars() == "").any():
-                return frame.filter(~blank)
-        return frame
-
-    def _parse_regular(
-        self, data: bytes, skip: int, types: Mapping[int, type[pl.DataType]]
-    ) -> pl.DataFrame | None:
-        width, delimiter = self.layout.width, self.delimiter.encode()
-        schema = {str(place): types.get(place, pl.String) for place in range(width)}
-        body = data.split(b"\n", skip)[-1] if skip else data.removeprefix(b"\xef\xbb\xbf")
-        quoted = b'"' in body
-        if (skip and body.count(b"\n") + skip != data.count(b"\n")) or (quoted and delimiter + b' "' in body):
-            return None
-        try:
-            frame = pl.read_csv(body, has_header=False, separator=self.delimiter, schema=schema)
-        except pl.exceptions.PolarsError:
-            return None
-        # polars fills a short line with nulls, and lets a stray quote swallow lines.
-        if frame.to_series(-1).null_count() and (
-            quoted or body.count(delimiter) != frame.height * (width - 1)
+    def read(
+        self, span: Span, first: bool, last: bool, places: Collection[int], plain: Collection[int]
+    ) -> Cells:
+        text = tidy(_decode(span.read(), self.encoding), self.delimiter, self.layout.width)
+        if last and self.layout.width == 1:
+            text = text.rstrip("\r\n")
+        table, odd = split(text, self.delimiter, self.usual_width)
+        table, broken, notes = self._even(table, odd, self.layout.start if first else 0)
+        if "blank" in notes and not re.search(
+            rf"(?m)^ *{re.escape(self.delimiter)}[\s{self.delimiter}]*$", text
         ):
-            unquoted = re.sub(rb'"[^"\n]*"', b"", body)
-            if unquoted.count(delimiter) != frame.height * (width - 1):
-                return None
-        if quoted and body.count(b"\n") + (not body.endswith(b"\n")) != frame.height:
-            return None
-        return frame
+            del notes["blank"]  # those were empty lines
+        cells = Cells(len(table), {}, broken=broken, notes=tuple(notes.values()))
+        for place in places:
+            column = table.column(place) if place < table.num_columns else pa.nulls(len(table), pa.string())
+            if place in plain and (numbers := _all_plain(column)) is not None:
+                cells.stored[place] = numbers
+            else:
+                cells.text[place] = pl.Series(column)
+        return cells
 
-    def _parse_irregular(self, text: str, skip: int) -> pl.DataFrame:
-        width = self.layout.width
-        rows = []
-        try:
-            for row in _split(text, self.delimiter, skip, strict=True):
-                if len(row) == width and row[0].strip()[:1] not in ("", "#"):
-                    rows.append(row)
-                elif not "".join(row).strip():
-                    continue
-                elif row[0].lstrip().startswith("#") and len(row) < width:
-                    warnings.warn(
-                        f"{self.path}: skipped the comment {row[0][:40]!r}.", UpstepWarning, stacklevel=1
-                    )
-                elif len(row) < self.layout.named or "".join(row[width:]).strip():
-                    raise DataError(
-                        f"the line {self.delimiter.join(row)[:80]!r} has {len(row)} cells, but there are "
-                        f"{width} columns. Quote cells that hold {self.delimiter!r}, and remove any notes."
-                    )
-                else:
-                    rows.append((row + [""] * width)[:width])
-        except csv.Error as error:
-            after = f" after {self.delimiter.join(rows[-1])[:60]!r}" if rows else ""
-            raise DataError(
-                f"the line{after} has a quote that is not closed, or a huge cell ({error})."
-            ) from None
-        cells = zip(*rows, strict=True) if rows else [()] * width
-        return pl.DataFrame([pl.Series(str(place), column, pl.String) for place, column in enumerate(cells)])
+    def _even(
+        self, table: pa.Table, odd: dict[int, list[str]], skipped: int
+    ) -> tuple[pa.Table, pl.Series | None, dict[str, str]]:
+        """Return the rows in order and at one width, why any has no cells, and notes on lines left out."""
+        layout, count = self.layout, len(table) + len(odd)
+        places = np.delete(np.arange(count), list(odd))  # of the table's rows, among all
+        leading = pl.Series(table.column(0)).str.strip_chars().fill_null("")
+        suspect = leading.is_in(["", *layout.header[:1]])
+        for column in table.columns[layout.width :]:
+            suspect |= pl.Series(column).str.strip_chars().fill_null("") != ""
+        if len(suspects := suspect.arg_true().to_numpy()):
+            odd = dict(zip(places[suspects].tolist(), as_rows(table.take(suspects)), strict=True)) | odd
+        odd = {place: row for place, row in sorted(odd.items()) if place >= skipped}
+        if not odd:
+            return table.slice(np.searchsorted(places, skipped)), None, {}
+
+        sources = np.full(count, -1)  # each line's row in the table, with the mended rows at its end
+        sources[places] = np.arange(len(table))
+        mended: list[list[str | None]] = []
+        problems, notes = {}, dict[str, str]()
+        for place, row in odd.items():
+            if kind := self._kind_of_line(row):
+                sources[place] = -1
+                notes.setdefault(kind, _NOTES[kind].format(row[0][:40]))
+                continue
+            if len(row) < layout.named or "".join(row[layout.width :]).strip():
+                problems[place] = (
+                    f"the line has {len(row)} cells, but there are {layout.width} columns; "
+                    f"a cell that holds {self.delimiter!r} needs quotes"
+                )
+                row = row[:1]  # the only cell that cannot have slipped, and often the ID
+            sources[place] = len(table) + len(mended)
+            mended.append([cell or None for cell in row] + [None] * table.num_columns)
+        kept = skipped + np.flatnonzero(sources[skipped:] >= 0)
+        columns = [pl.Series([row[j] for row in mended], dtype=pl.String) for j in range(table.num_columns)]
+        extra = pa.table([column.to_arrow().cast(pa.string()) for column in columns], schema=table.schema)
+        broken = None
+        if problems:
+            broken = pl.Series(dtype=pl.String).clear(len(kept))
+            broken.scatter(np.searchsorted(kept, list(problems)), list(problems.values()))
+        return pa.concat_tables([table, extra]).take(sources[kept]), broken, notes
+
+    def _kind_of_line(self, row: list[str]) -> str | None:
+        """Say what a line is, if it proves to be no row."""
+        cells, header = [cell.strip() for cell in row], list(self.layout.header)
+        if not any(cells):
+            return "blank" if self.layout.width > 1 else None  # in a single column it is a missing value
+        if len(header) > 1 and cells[: len(header)] == header:
+            return "header"
+        is_short = 2 * len(row) <= self.layout.width and not any(map(is_number, row[1:]))
+        return "comment" if is_short and re.match(r"#(?!\d)", cells[0]) else None
 
 
-def _inspect(path: Path, head: bytes, wanted: Columns, options: ReadOptions) -> _Table:
-    text, encoding = _decode(head)
+_NOTES = {
+    "blank": "lines with no value in any cell were left out.",
+    "header": "lines that repeat the header were left out.",
+    "comment": "comments such as {!r} were left out.",
+}
+
+
+def _all_plain(column: pa.ChunkedArray) -> pl.Series | None:
+    """Return a column as numbers, if each cell is one as programs write it, and no digit is lost."""
+    try:
+        numbers = pl.Series(column.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return numbers if (numbers.max() or 0) < 2**53 else None  # type: ignore[operator]
+
+
+def _decode(data: bytes, encoding: str) -> str:
+    return UnicodeDammit(data, user_encodings=[encoding, "windows-1252"]).unicode_markup or ""
+
+
+def _check_is_text(text: str) -> None:
+    start = re.sub(r"\A(?:\s+|%.*)+", "", text[:20_000]).lower()
     if "\0" in text[:200]:
-        raise DataError("this is not a text file. Save it as CSV, Parquet or xlsx.")
+        raise DataError("this is not a text file, or any other format that upstep reads. Save it as CSV.")
+    for name, opening in (
+        ("ARFF", r"@relation\b"),
+        ("JSON", r'(?:\[\s*)?\{\s*"|\[\s*\['),
+        ("XML or HTML", r"<[?!]|<html|<table"),
+    ):
+        if re.match(opening, start):
+            raise DataError(f"this is {name}, which upstep does not read. Save it as CSV, Parquet or xlsx.")
+
+
+def _stated_delimiter(options: ReadOptions) -> str | None:
     delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(options.delimiter or "", options.delimiter)
     if delimiter and not (len(delimiter) == 1 and delimiter.isascii() and delimiter not in '"\r\n'):
         raise DataError(f'--delimiter must be one character, "tab" or "space", not {delimiter!r}.')
-    leading = "".join(islice(io.StringIO(text, newline=None), 2 * LEADING_ROWS))
-    delimiter = delimiter or max(_DELIMITERS, key=partial(_fitness, leading, wanted))
-    rows, line_ends = _leading_rows(leading, delimiter, LEADING_ROWS)
-    if max(map(len, rows), default=0) > MAX_COLUMNS:
-        raise DataError(f"the table has more than the limit of {MAX_COLUMNS:,} columns.")
-    layout = find_layout(rows, wanted)
-    table = _Table(path, encoding, delimiter, layout, line_ends[layout.start])
-
-    with warnings.catch_warnings(action="ignore"):  # reading the first piece repeats them
-        frame = table.parse(
-            head[: _last_line_end(head, encoding)] if len(head) > HEAD_BYTES // 2 else head,
-            table.skipped_lines,
-        )
-    numeric: dict[str, pl.Series] = {}
-    types: dict[int, type[pl.DataType]] = {}
-    for name, position in layout.places.items():
-        if wanted.is_number(name) or wanted.everything:
-            column = frame.to_series(position)
-            if column.cast(pl.Float64, strict=False).null_count() == column.null_count():
-                numeric[name] = column
-                if wanted.is_number(name) or not (name in wanted.names or column.str.contains(CODE).any()):
-                    whole = column.cast(pl.Int64, strict=False).null_count() == column.null_count()
-                    types[position] = pl.Int64 if whole else pl.Float64
-            elif (counts := count_numbers(column))[0] >= counts[1]:
-                numeric[name] = column
-    notation = settle_notation(numeric, wanted.features, options, delimiter)
-    return replace(table, types=types if notation.decimal == "." else {}, notation=notation)
+    return delimiter
 
 
-def _decode(data: bytes, encoding: str = "utf-8") -> tuple[str, str]:
-    decoded = UnicodeDammit(data, user_encodings=[encoding, "windows-1252"])
-    return decoded.unicode_markup or "", decoded.original_encoding or encoding
-
-
-def _only_crlf(data: bytes) -> bool:
-    return data.count(b"\r") == data.count(b"\r\n")
-
-
-def _split(text: str, delimiter: str, skip: int = 0, strict: bool = False) -> Any:
-    if '" ' in text and delimiter != " ":
-        text = re.sub(rf'" +(?={re.escape(delimiter)}|\r|\n|$)', '"', text)
-    lines: Iterator[str] = islice(io.StringIO(text, newline=None), skip, None)
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _leading_rows(text: str, delimiter: str, count: int) -> tuple[list[list[str]], list[int]]:
-    """Return the first rows, and how many lines stand before each."""
-    reader, rows, line_ends = _split(text, delimiter), [], [0]
-    with suppress(csv.Error):  # the wrong delimiter can make a huge cell; reading reports a real one
-        for row in islice(reader, count):
-            rows.append(row)
-            line_ends.append(reader.line_num)
-    return rows, line_ends
+def _first_lines(text: str, count: int) -> str:
+    return re.match(rf"(?:[^\r\n]*+(?:\r\n?|\n)?){{,{count}}}", text)[0]  # type: ignore[index]
 
 
 def _fitness(text: str, wanted: Columns, delimiter: str) -> tuple[int, float]:
     """Rank a delimiter by the wanted names that it uncovers, then by how evenly it splits the lines."""
     if delimiter not in text:
         return 0, 0.01 * (delimiter == ",")
-    rows = [row for row in _leading_rows(text, delimiter, HEADER_ROWS)[0] if row] or [[]]
+    rows = [row for row in split_rows(tidy(text, delimiter), delimiter) if any(row)] or [[]]
     width, count = Counter(map(len, rows)).most_common(1)[0]
     known = max(count_known([row for row in rows if len(row) > 1], wanted), default=0)
     evenness = count / len(rows) if width > 1 else 0
     return known * (width > 1 or delimiter != " "), min(evenness, 0.9)
+
+
+def _cut(file: Span, encoding: str, delimiter: str) -> Iterator[tuple[Span, set[str]]]:
+    """Yield runs of whole lines, each with the marks that may stand inside its numbers."""
+    while True:
+        data = file[:PIECE_BYTES].read()
+        size = file.size if file.size <= PIECE_BYTES else _last_line_end(data, encoding)
+        marks = {mark for mark in ".,%" if mark.encode() in data}
+        if delimiter == "," and encoding == "utf-8" and not (b'"' in data and _quotes_a_comma(data)):
+            marks.discard(",")
+        yield file[:size], marks
+        if not (file := file[size:]).size:
+            return
+
+
+def _quotes_a_comma(data: bytes) -> bool:
+    return pl.Series([data.decode("latin-1")]).str.contains(r'"[^",\n]*\d,\d').item()
+
+
+def _stays_plain(head: Evidence, marks: set[str], delimiter: str) -> bool:
+    """Whether a file that starts so, and has only these marks, can only be written as programs write."""
+    dots_are_settled = delimiter == "," or "." not in marks or head.total("proves .") > 100
+    return marks <= {"."} and dots_are_settled and not head.total("proves ,")
 
 
 def _last_line_end(data: bytes, encoding: str) -> int:
@@ -229,5 +235,7 @@ def _last_line_end(data: bytes, encoding: str) -> int:
                 return found + len(mark)
             ends.append(found + len(mark))
     if not ends:
-        raise DataError(f"a line is longer than the limit of {len(data) >> 20 or 1} MB.")
+        raise DataError(
+            f"a line is longer than the limit of {len(data) >> 20 or 1} MB, or this is no text file."
+        )
     return ends[0]  # the odd quote is an inch mark or the like

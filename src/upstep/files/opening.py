@@ -1,8 +1,6 @@
 """Open a file, a folder or a glob as one table."""
 
-import glob
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -11,85 +9,90 @@ from pathlib import Path
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.columns import Columns, locate
-from upstep.files.delimited import delimited_pieces
+from upstep.files.blocks import Table, table_pieces
+from upstep.files.columns import Columns, header_key, listing
+from upstep.files.finding import Scratch, Span, find_files, folder_columns, unpack
 from upstep.files.options import ReadOptions
-from upstep.files.part import Part, Piece, naming, part_rows
-from upstep.people.frames import frame_part
+from upstep.files.parquet import parquet_table
+from upstep.files.part import Part, Piece, naming
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".data", ".parquet", ".pq", ".xlsx"}
-
-
-def find_files(source: str | PathLike[str]) -> list[Path]:
-    """List the files of a table in natural order, so that part.2 comes before part.10."""
-    path = Path(source)
-    if path.is_file():
-        return [path]
-    if path.is_dir():
-        inside = (file for file in path.rglob("*") if file.suffix.lower() in _TABLE_SUFFIXES)
-        files = [file for file in inside if not any(p[0] in "._~" for p in file.relative_to(path).parts)]
-    elif path.exists():
-        raise DataError(f"{source} is a pipe or a device. Save the table to a file first.")
-    else:
-        files = [Path(match) for match in glob.glob(str(source), recursive=True)]  # noqa: PTH207
-    if not (files := [file for file in files if file.is_file()]):
-        raise DataError(f"{source}: no such file, or no table there.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+_UNREAD_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password",
+    b"ARROW1": "an Arrow or Feather file",
+    b"SQLite format": "an SQLite database",
+    b"%PDF-": "a PDF document",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!\x1a": "a RAR archive",
+    b"Obj\x01": "an Avro file",
+    b"$FL2": "an SPSS file",
+    b"<stata_dta>": "a Stata file",
+    bytes(12) + b"\xc2\xea\x81\x60": "a SAS file",
+}
 
 
-def file_pieces(files: list[Path], wanted: Columns, options: ReadOptions) -> Iterator[Piece]:
-    """Cut files into pieces. A file's first bytes tell its format, whatever its name."""
+def open_files(source: str | PathLike[str], wanted: Columns, options: ReadOptions) -> list[Piece]:
+    """Settle how each file of a table is written, and cut it into pieces that can be read anywhere."""
     if options.columns:
         wanted = replace(wanted, order=tuple(name.strip() for name in options.columns.split(",")))
-    for path in files:
-        with path.open("rb") as file:
-            magic = file.read(4)
+    scratch, pieces, kinds = Scratch(), [], set()
+    first: tuple[str, set[str]] | None = None
+    for path in find_files(source):
+        constants = {} if Path(source).is_file() else _named(folder_columns(path), wanted)
         with naming(path):
-            if magic == b"PAR1":
-                yield from _parquet_pieces(path, wanted, options)
-            elif magic == b"PK\x03\x04":
-                yield Piece(partial(_read_workbook, path, wanted, options), path.stat().st_size)
-            else:
-                yield from delimited_pieces(path, wanted, options)
+            files = list(unpack(path, scratch))
+        for file in files:
+            with naming(file.name):
+                table = _open(file, wanted.without_need_of(constants), options)
+                names = {*table.places, *constants}
+                if differing := sorted(names ^ (first := first or (file.name, names))[1]):
+                    raise DataError(
+                        f"only one of this file and {first[0]} has the column {listing(differing)}."
+                    )
+                own = table_pieces(table, wanted, options)
+            kinds.add(table.last_row is None)
+            pieces += [replace(piece, read=partial(_with_constants, constants, piece.read)) for piece in own]
+    if len(kinds) > 1:  # an ID may be a number in Parquet, but is text in any other file
+        return [replace(piece, read=partial(_with_text, wanted, piece.read)) for piece in pieces]
+    return pieces
 
 
-def _read_workbook(path: Path, wanted: Columns, options: ReadOptions) -> Part:
-    from upstep.files.workbook import read_workbook  # its libraries are slow to import
+def _open(file: Span, wanted: Columns, options: ReadOptions) -> Table:
+    """A file's first bytes tell its format, whatever its name. Each reader's libraries are slow to import."""
+    magic = file[:512].read()
+    if magic.startswith(b"PAR1"):
+        return parquet_table(file, wanted)
+    if magic.startswith(b"PK\x03\x04"):
+        from upstep.files.workbook import workbook_table
 
-    with naming(path):
-        return read_workbook(path, wanted, options)
-
-
-def _parquet_pieces(path: Path, wanted: Columns, options: ReadOptions) -> Iterator[Piece]:
-    scan = pl.scan_parquet(path, glob=False)
-    try:
-        header, rows = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
-    except pl.exceptions.PolarsError as error:
-        raise DataError(f"the Parquet file is damaged ({str(error).splitlines()[0]}).") from None
-    places = locate(header, wanted)
-    if wanted.everything:
-        spelled = {position: name for name, position in places.items()}
-        wanted = replace(
-            wanted, required=tuple(spelled.get(*item) for item in enumerate(header)), optional=()
+        return workbook_table(file, wanted, options)
+    named = (name for start, name in _UNREAD_FORMATS.items() if magic.startswith(start))
+    if name := next(named, "a tar archive" if magic[257:262] == b"ustar" else None):
+        raise DataError(
+            f"this is {name}, which upstep does not read. Save the table as CSV, Parquet or xlsx."
         )
-    names = header if wanted.everything else [header[position] for position in places.values()]
-    size = part_rows(len(names))
-    for start in range(0, max(rows, 1), size):
-        read = partial(_read_parquet, path, names, start, size, wanted, options)
-        yield Piece(read, path.stat().st_size * min(size, rows - start) / max(rows, 1))
+    from upstep.files.delimited import delimited_table
+
+    return delimited_table(file, wanted, options)
 
 
-def _read_parquet(
-    path: Path, names: list[str], start: int, size: int, wanted: Columns, options: ReadOptions
-) -> Part:
-    with naming(path):
-        try:
-            frame = (
-                pl.scan_parquet(path, glob=False)
-                .select(pl.selectors.by_name(names))
-                .slice(start, size)
-                .collect()
-            )
-        except pl.exceptions.PolarsError as error:
-            raise DataError(f"the Parquet file is damaged ({str(error).splitlines()[0]}).") from None
-        return replace(frame_part(frame, wanted, options), source=str(path))
+def _named(constants: Mapping[str, str | None], wanted: Columns) -> dict[str, str | None]:
+    names = {header_key(name): name for name in wanted.names}
+    return {
+        names.get(header_key(name), name): value
+        for name, value in constants.items()
+        if wanted.everything or header_key(name) in names
+    }
+
+
+def _with_constants(constants: Mapping[str, str | None], read: Callable[[], Part]) -> Part:
+    part = read()
+    for name in (name for name in constants if name not in part.columns):
+        part.columns[name] = pl.repeat(constants[name], part.rows, dtype=pl.String, eager=True)
+    return part
+
+
+def _with_text(wanted: Columns, read: Callable[[], Part]) -> Part:
+    part = read()
+    for name in (name for name in wanted.names if name in part.columns and not wanted.is_number(name)):
+        part.columns[name] = part.series(name).cast(pl.String)
+    return part

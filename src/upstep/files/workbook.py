@@ -1,61 +1,59 @@
 """Read the sheet of an xlsx workbook that holds the table."""
 
+import io
 import zipfile
-from contextlib import closing
-from itertools import islice
-from pathlib import Path
+from collections.abc import Collection
+from functools import partial
+from xml.etree.ElementTree import ParseError
 
 import fastexcel
-import openpyxl
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.cells import count_numbers, largest_size, settle_notation
+from upstep.files.blocks import Block, Cells, Table
+from upstep.files.cells import UNSAVED_FORMULA
 from upstep.files.columns import Columns, listing
-from upstep.files.layout import LEADING_ROWS, count_known, drop_total, find_layout
+from upstep.files.finding import MAX_UNPACKED_BYTES, Span
+from upstep.files.layout import LEADING_ROWS, count_known, find_layout
 from upstep.files.options import ReadOptions
-from upstep.files.part import Part
+from upstep.files.sheet_xml import find_marks
 
-MAX_UNPACKED_BYTES = 2**31
+_STORED = r"^-?(?:0|[1-9]\d{0,14})(?:\.\d*[1-9])?$"  # as fastexcel writes a number, but no date or flag
 
 
-def read_workbook(path: Path, wanted: Columns, options: ReadOptions) -> Part:
+def workbook_table(file: Span, wanted: Columns, options: ReadOptions) -> Table:
     """Read a whole sheet: a workbook holds about a million rows at most."""
+    data = file.read()
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise DataError("the workbook unpacks to over the limit of 2 GB. Save it as CSV or Parquet.")
-        book = fastexcel.read_excel(path.read_bytes())
-        sheet = _choose_sheet(book, wanted, options.sheet)
-        text, numbers = _read_cells(book, sheet)
-    except (zipfile.BadZipFile, fastexcel.FastExcelError) as error:
+            if "xl/workbook.xml" not in archive.namelist():
+                raise DataError("this is an Office file, but no xlsx workbook. Save it as xlsx or CSV.")
+            book = fastexcel.read_excel(data)
+            text, stored, percent = _read_sheet(archive, book, _choose_sheet(book, wanted, options.sheet))
+    except (zipfile.BadZipFile, fastexcel.FastExcelError, ParseError, KeyError) as error:
         raise DataError(f"the workbook is damaged ({str(error).splitlines()[0]}).") from None
 
-    layout = find_layout(text.head(LEADING_ROWS).rows(), wanted)
-    filled = text.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()[layout.start :]
-    text, numbers = text[layout.start :].filter(filled), numbers[layout.start :].filter(filled)
-    if text.height:
-        text = drop_total(text, text.row(-1))
-        numbers = numbers.head(text.height)
+    layout = find_layout(text.head(LEADING_ROWS).rows(), wanted, file.name)
+    filled = text.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
+    rows = (filled & (pl.int_range(text.height, eager=True) >= layout.start)).arg_true()
+    cells = Cells(len(rows), {})
+    numeric = {place for name, place in layout.places.items() if wanted.may_be_number(name)}
+    for place, (words, numbers) in enumerate(zip(text[rows], stored[rows], strict=True)):
+        cells.stored[place] = numbers
+        words = words.set(numbers.is_not_null() | (words == ""), None)
+        if words.count() or place not in numeric:
+            cells.text[place] = words
+        if place in percent:
+            cells.percent[place] = percent[place].gather(rows)
+    block = Block(partial(_whole, cells), 8 * len(rows) * text.width)
+    last_row = text.row(rows[-1]) if len(rows) else ()
+    return Table(file.name, layout.places, cells, [block], last_row, head_suffices=lambda _: True)
 
-    percentages = _percent_columns(path, sheet, layout.start)
-    columns, written = {}, {}
-    for name, position in layout.places.items():
-        words, values = text.to_series(position), numbers.to_series(position)
-        exact = values.cast(pl.String).str.strip_suffix(".0")  # fastexcel's own text stops at nine decimals
-        stored = values.is_not_null() & words.str.contains(r"^-?(?:0|[1-9]\d{0,14})(?:\.\d*[1-9])?$")
-        columns[name] = exact.zip_with(stored, words)
-        if not (wanted.is_number(name) or wanted.everything):
-            continue
-        if (stored | (words == "")).all():
-            scale_up = (largest_size(wanted.features.get(name)) or 0) > 10
-            as_number = options.percent == "number" if options.percent else scale_up
-            columns[name] = (
-                (values * 100).round_sig_figs(15) if position in percentages and as_number else values
-            )
-        elif (counts := count_numbers(words))[0] >= counts[1]:
-            written[name] = columns[name]
-    return Part(dict(columns), text.height, settle_notation(written, wanted.features, options), str(path))
+
+def _whole(cells: Cells, places: Collection[int], plain: Collection[int]) -> Cells:
+    return cells
 
 
 def _load(
@@ -64,19 +62,49 @@ def _load(
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind, n_rows=rows)
 
 
-def _read_cells(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return every cell as text and as a number. A failed formula becomes unreadable text, not a blank."""
-    batch, failures = _load(book, sheet, "string").to_arrow_with_errors()
-    columns = pl.DataFrame(batch).fill_null("").get_columns()
+def _read_sheet(
+    archive: zipfile.ZipFile, book: fastexcel.ExcelReader, name: str
+) -> tuple[pl.DataFrame, pl.DataFrame, dict[int, pl.Series]]:
+    """Return every cell as text, the stored numbers, and flags for those that are shown as percentages.
+
+    A formula that failed or was never worked out becomes unreadable text, not a blank.
+    """
+    sheet = _load(book, name, "string")
+    batch, failures = sheet.to_arrow_with_errors()
+    text = pl.DataFrame(batch).fill_null("").get_columns()
+    if not text:
+        raise DataError(f"the sheet {name!r} is empty.")
     failed: dict[int, list[int]] = {}
     for failure in failures.errors if failures else ():
         if "Error(NA)" not in failure.detail:
             failed.setdefault(failure.offset_position[1], []).append(failure.offset_position[0])
-    for position, rows in failed.items():
-        columns[position].scatter(rows, "#ERROR!")
-    if not columns:
-        raise DataError(f"the sheet {sheet!r} is empty.")
-    return pl.DataFrame(columns), _load(book, sheet, "float").to_polars()
+    for place, rows in failed.items():
+        text[place].scatter(rows, "#ERROR!")
+    # fastexcel's own text stops at nine decimals. It also reads the text 1.234 as a number.
+    numbers = _load(book, name, "float").to_polars().get_columns()
+    stored = [
+        values.set(~words.str.contains(_STORED), None) for words, values in zip(text, numbers, strict=True)
+    ]
+    typed = (words.filter(values.is_null()) for words, values in zip(text, stored, strict=True))
+    marks = find_marks(archive, name, any(words.str.contains(r"\d[.,]\d").any() for words in typed))
+    height = max([len(text[0]), *(rows[-1] + 1 for rows in marks.unsaved.values())])
+    percent = {}
+    for place, column in enumerate(own.absolute_index for own in sheet.available_columns()):
+        text[place] = text[place].extend_constant("", height - len(text[place]))
+        stored[place] = stored[place].extend_constant(None, height - len(stored[place]))
+        text[place].scatter(marks.unsaved.get(column, []), UNSAVED_FORMULA)
+        stored[place].scatter(
+            _within(marks.unsaved.get(column, []) + marks.text.get(column, []), height), None
+        )
+        if column in marks.percent:
+            percent[place] = pl.repeat(False, height, eager=True).scatter(
+                _within(marks.percent[column], height), True
+            )
+    return pl.DataFrame(text), pl.DataFrame(stored), percent
+
+
+def _within(rows: list[int], height: int) -> list[int]:
+    return sorted(row for row in rows if row < height)
 
 
 def _choose_sheet(book: fastexcel.ExcelReader, wanted: Columns, stated: str | None) -> str:
@@ -93,12 +121,3 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: Columns, stated: str | No
     if len(best) > 1:
         raise DataError(f"the sheets {listing(best)} could each be the table. Choose one with --sheet.")
     return best[0]
-
-
-def _percent_columns(path: Path, sheet: str, start: int) -> set[int]:
-    """Find the columns that show 0.35 as 35%, counted from the first column in use, as fastexcel counts."""
-    with path.open("rb") as file, closing(openpyxl.load_workbook(file, read_only=True)) as book:
-        rows = islice(book[sheet].iter_rows(), start + 20)
-        cells = [cell for row in rows for cell in row if cell.value is not None]
-        first = min((cell.column for cell in cells), default=1)
-        return {cell.column - first for cell in cells if cell.row > start and "%" in cell.number_format}

@@ -6,15 +6,16 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
-from upstep.errors import DataError
+from upstep.errors import DataError, WriteError
 
 MAX_SHEET_ROWS = 1_048_575
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t", ".ssv": " ", ".dat": " "}
@@ -24,6 +25,17 @@ _NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 @contextmanager
 def whole_file(path: str | PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is complete."""
+    try:
+        with _staged(path) as file:
+            yield file
+    except OSError as error:
+        if isinstance(error, BrokenPipeError | FileNotFoundError):  # a reader that has left, or an input
+            raise
+        raise WriteError(f"cannot write {path}: {error.strerror or error}. Nothing was changed.") from None
+
+
+@contextmanager
+def _staged(path: str | PathLike[str]) -> Iterator[BinaryIO]:
     if Path(path).exists() and not Path(path).is_file():  # a pipe or a terminal cannot be replaced
         with Path(path).open("wb") as file:
             yield file
@@ -76,9 +88,6 @@ def write_table(path: str | PathLike[str], frames: Iterable[pl.DataFrame]) -> No
 
 
 def _matched(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    if frame.columns != schema.names():
-        odd = ", ".join(sorted(set(frame.columns) ^ set(schema)))
-        raise DataError(f"only some of the files have the column {odd}.")
     for name, dtype in schema.items():
         if (
             frame.schema[name] != dtype
@@ -126,6 +135,8 @@ def _write_workbook(file: BinaryIO, first: pl.DataFrame, frames: Iterable[pl.Dat
         book = Workbook(packed, {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": scratch})
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        for kind in (int, Decimal):
+            sheet.add_write_handler(kind, _write_exactly)
         sheet.freeze_panes(1, 0)
         for place, row in enumerate(chain([first.columns], *map(pl.DataFrame.iter_rows, _fitting(frames)))):
             sheet.write_row(place, 0, row)
@@ -134,6 +145,13 @@ def _write_workbook(file: BinaryIO, first: pl.DataFrame, frames: Iterable[pl.Dat
         except FileCreateError as error:
             raise error.args[0] from None
     file.write(packed.getvalue())
+
+
+def _write_exactly(sheet: Any, row: int, column: int, number: int | Decimal, *style: Any) -> Any:
+    """A spreadsheet keeps 15 digits, so a longer ID goes in as text."""
+    if len(Decimal(number).as_tuple().digits) > 15:
+        return sheet.write_string(row, column, str(number))
+    return sheet.write_number(row, column, number)
 
 
 def _fitting(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -9,11 +9,11 @@ from typing import Any
 from upstep import progress
 from upstep.errors import UpstepError
 from upstep.files.columns import Columns
-from upstep.files.opening import file_pieces, find_files
+from upstep.files.opening import open_files
 from upstep.files.options import ReadOptions
 from upstep.files.part import Part
-from upstep.people.frames import frame_part, split_part
-from upstep.people.partitions import Partitions, T, U, V, is_lazy, with_columns
+from upstep.people.frames import frame_part
+from upstep.people.partitions import Partitions, T, U, V, is_lazy, pass_on, with_columns
 
 try:
     import dask
@@ -77,20 +77,20 @@ def open_on_cluster(
             raise UpstepError(
                 "Labels and weights beside a Dask frame must be Dask series, partitioned as it is."
             )
-        read = dask.delayed(partial(_read_frame, wanted, options, list(beside)), pure=False)
+        read = dask.delayed(partial(_read_frame, wanted, list(beside)), pure=False)
         parts = client.compute(
             [read(frame) for frame in (data.assign(**beside) if beside else data).to_delayed()]
         )
     elif isinstance(data, str | PathLike):
-        pieces = file_pieces([file.resolve() for file in find_files(data)], wanted, options)
-        parts = [client.submit(piece.read, pure=False) for piece in pieces]
+        parts = [client.submit(piece.read, pure=False) for piece in open_files(data, wanted, options)]
     else:
-        whole = frame_part(data, wanted, options)
-        parts = [client.submit(partial(_numbered, part, 0), pure=False) for part in split_part(whole)]
+        whole = frame_part(data, wanted)
+        parts = [client.submit(partial(_numbered, part, 0), pure=False) for part in whole.split()]
 
-    first_rows = [0]
-    for rows in OnCluster[Part](client, parts).map(_count, "Reading"):
+    first_rows, noted = [0], set[str]()
+    for rows, notes in OnCluster[Part](client, parts).map(_count, "Reading"):
         first_rows.append(first_rows[-1] + rows)
+        pass_on(notes, noted)
     return OnCluster(client, client.map(_numbered, parts, first_rows[:-1], pure=False))
 
 
@@ -98,12 +98,12 @@ def _call(function: Callable[[T], U], part: T) -> U:
     return function(part)
 
 
-def _read_frame(wanted: Columns, options: ReadOptions, names: list[str], frame: Any) -> Part:
-    return with_columns(frame_part(frame, wanted, options), {name: frame[name] for name in names})
+def _read_frame(wanted: Columns, names: list[str], frame: Any) -> Part:
+    return with_columns(frame_part(frame, wanted), {name: frame[name] for name in names})
 
 
-def _count(part: Part) -> int:
-    return part.rows
+def _count(part: Part) -> tuple[int, tuple[str, ...]]:
+    return part.rows, part.notes
 
 
 def _numbered(part: Part, first_row: int) -> Part:

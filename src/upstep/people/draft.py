@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
+from upstep.files.cells import is_spreadsheet_error
 from upstep.files.columns import Columns, listing
 from upstep.files.options import Source
 from upstep.files.part import Part
@@ -19,13 +20,16 @@ from upstep.people.encode import MAX_GROUP_LEVELS
 from upstep.people.frames import column_names
 from upstep.people.labels import is_comparison, is_favorable, label_key
 from upstep.people.partitions import open_table
-from upstep.people.read import whole_column
-from upstep.people.survey import choose_levels
+from upstep.people.read import holds_numbers, whole_text
+from upstep.people.survey import category_keys, summarise_values
 from upstep.spec import Level, show
+from upstep.spec.decimals import round_toward
 from upstep.spec.limits import MAX_FEATURES
+from upstep.spec.privacy import FEWEST_ROWS
 
 MOST_CELLS = 20_000_000  # of a larger table only the first rows are read, and ranges are left to `fit`
 
+UNREADABLE_NOTE = "# Mend:"
 _GUIDE = """\
 # Every feature starts as "unactionable", because only you know the roles. Change those that people can move:
 #   role = "improvable"    a change makes the person a truly better applicant
@@ -47,15 +51,18 @@ def draft_spec(data: Any, label: str, favorable: Level | list[Level] | tuple[Lev
     """Return the text of a spec that runs as it stands, with each guess explained in a comment."""
     parts, complete = _leading_parts(data, label)
     names = list(parts[0].columns)
-    wanted, verdicts, note = _read_labels(whole_column(parts, label, False), favorable)
+    wanted, verdicts, note = _read_labels(whole_text(parts, label), favorable)
     draft = _Draft()
     for name in (name for name in names if name != label):
-        column = whole_column(parts, name, True, mostly=True)
-        column = column.cast(pl.Float64).fill_nan(None) if column.dtype != pl.String else column
-        if reason := _reason_to_leave_out(name, column, verdicts, draft):
+        column, unreadable = _column(parts, name)
+        if guesses.is_row_number(name, names, column):
+            draft.left_out[name] = "it looks like the row number"
+        elif reason := _reason_to_leave_out(name, column, verdicts, draft):
             draft.left_out[name] = reason
         else:
-            draft.features[name] = _describe(name, column, complete)
+            draft.features[name] = _unreadable_note(unreadable) + _describe(
+                name, column.filter(~unreadable), complete
+            )
     if not 0 < len(draft.features) <= MAX_FEATURES:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in list(draft.left_out.items())[:5])
         count = len(draft.features)
@@ -66,8 +73,7 @@ def draft_spec(data: Any, label: str, favorable: Level | list[Level] | tuple[Lev
         lines.append(f"id = {_toml(draft.id)}  # carried into every output")
     if draft.groups:
         lines.append(f"groups = {_toml(draft.groups)}  # audited, never scored")
-    numbered = all(name == f"column_{place}" for place, name in enumerate(names, 1))
-    if numbered or (isinstance(data, Source) and data.options.columns):
+    if guesses.are_numbered(names) or (isinstance(data, Source) and data.options.columns):
         lines.append(f"columns = {_toml(names)}  # for files with no header")
     if draft.left_out:
         lines += [
@@ -89,6 +95,26 @@ def _leading_parts(data: Any, label: str) -> tuple[list[Part], bool]:
             return parts, False
         parts.append(part)
     return parts, True
+
+
+def _column(parts: list[Part], name: str) -> tuple[pl.Series, np.ndarray]:
+    """Return a column as numbers if most cells are, or else as text, and flags for the unreadable cells."""
+    if not holds_numbers(parts, name):
+        cells = whole_text(parts, name)
+        failed = cells.is_in(
+            [cell for cell in cells.filter(cells.str.starts_with("#")) if is_spreadsheet_error(cell)]
+        )
+        return cells, failed.fill_null(False).to_numpy()
+    read = [part.numbers(name) for part in parts]
+    flags = [np.zeros(len(values), bool) if unreadable is None else unreadable for values, unreadable in read]
+    return pl.Series(np.concatenate([values for values, _ in read]), nan_to_null=True), np.concatenate(flags)
+
+
+def _unreadable_note(unreadable: np.ndarray) -> list[str]:
+    if not len(rows := np.flatnonzero(unreadable)):
+        return []
+    which = f"the cell in row {rows[0]}" if len(rows) == 1 else f"{len(rows):,} cells, from row {rows[0]} on,"
+    return [f"{UNREADABLE_NOTE} {which} cannot be read. Such a row is referred, and left out of training."]
 
 
 def _read_labels(labels: pl.Series, favorable: Any) -> tuple[Any, np.ndarray, str]:
@@ -136,13 +162,14 @@ def _reason_to_leave_out(name: str, column: pl.Series, favorable: np.ndarray, dr
 
 def _describe(name: str, column: pl.Series, complete: bool) -> list[str]:
     if column.dtype == pl.String:
-        levels = choose_levels(
-            name, Counter(dict(column.drop_nulls().alias("cell").value_counts().iter_rows()))
+        keys = category_keys(
+            name, Counter(dict(column.drop_nulls().alias("cell").value_counts().iter_rows())), ()
         )
-        return [
-            f"categories = {_toml(levels if complete else 'auto')}",
-            "# ordered = true  # if you list them lowest first",
-        ]
+        lines = [f"categories = {_toml(keys['categories'] if complete else 'auto')}"]
+        if complete and "other" in keys:
+            why = f"stands for those with under {FEWEST_ROWS} rows, and for any new one"
+            lines.append(f"other = {_toml(keys['other'])}  # {why}")
+        return [*lines, "# ordered = true  # if you list them lowest first"]
     values = column.drop_nulls().to_numpy()
     values = values[np.isfinite(values)]
     missing = column.null_count() / len(column)
@@ -152,7 +179,10 @@ def _describe(name: str, column: pl.Series, complete: bool) -> list[str]:
         values = values[~np.isin(values, codes)]
     if not len(values):
         return lines
-    low, high, whole = float(values.min()), float(values.max()), bool((values == np.rint(values)).all())
+    summary = summarise_values(values)
+    (low, high), whole = summary.bounds, summary.whole
+    low = low if low == summary.low else round_toward(low, 1, summary.deviation / 10)
+    high = high if high == summary.high else max(round_toward(high, -1, summary.deviation / 10), low)
     lines += [f"min = {show(low)}", f"max = {show(high)}"] if complete else []
     lines.append("step = 1" if whole else "step = 0  # continuous")
     if whole and (low, high) == (0, 1):
@@ -160,7 +190,7 @@ def _describe(name: str, column: pl.Series, complete: bool) -> list[str]:
             *lines,
             '# direction = "up"  # yes/no: if improvable, say which way is allowed ("up", "down" or "any")',
         ]
-    typical = float(f"{2 * values.std():.2g}")
+    typical = float(f"{2 * summary.deviation:.2g}")
     lines.append(f"# most_change = {show(float(max(round(typical), 1)) if whole else typical)}")
     if whole and low >= 0 and high <= 9:
         levels = [int(value) for value in np.unique(values)]

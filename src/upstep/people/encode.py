@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.cells import MISSING_WORDS, is_spreadsheet_error
+from upstep.files.cells import MISSING_WORDS, UNSAVED_FORMULA, YES_NO, is_spreadsheet_error
 from upstep.files.part import Part, naming
+from upstep.forks import check_threads
 from upstep.people.knockouts import meets
 from upstep.people.labels import is_favorable, label_key
 from upstep.people.referrals import (
@@ -23,6 +24,7 @@ from upstep.people.referrals import (
     Referrals,
 )
 from upstep.spec import Feature, Spec, match_key, show
+from upstep.spec.decimals import as_printed
 
 # Labels, weights and groups may come beside a table in place of in it; parts hold them under these names.
 LABEL, WEIGHT = "\0label", "\0weight"
@@ -93,9 +95,9 @@ class Encoder:
     def __call__(self, part: Part, labelled: bool = False, faults: Faults | None = None) -> People:
         """Encode every row. `faults` holds any that the caller has found in other columns."""
         spec, faults = self.spec, faults or Faults(part.rows, part.first_row, part.source)
-        if part.uneven is not None:
+        if part.broken is not None:
             faults.add(
-                UNREADABLE, None, part.uneven.is_not_null().arg_true().to_numpy(), part.uneven.drop_nulls()
+                UNREADABLE, None, part.broken.is_not_null().arg_true().to_numpy(), part.broken.drop_nulls()
             )
         values = self._values(part, faults)
         if self._knockouts and part.rows:
@@ -133,7 +135,7 @@ class Encoder:
     def _values(self, part: Part, faults: Faults) -> np.ndarray:
         features = self.spec.features
         if part.matrix is not None and not self._levels:
-            values = part.matrix_of_doubles()
+            values = as_printed(part.matrix)
         else:
             values = np.empty((part.rows, len(features)), order="F")
             for position, name in enumerate(features):
@@ -188,7 +190,7 @@ class _Levels:
         # An apostrophe is what keeps "-none" from being a formula in the files that upstep writes.
         if key.removeprefix("'") in self.exact:
             return self.exact[key.removeprefix("'")]
-        return self.loose.get(label_key(cell), self.other) if self.yes_no or "," in key else self.other
+        return self.loose.get(label_key(cell), self.other) if self.yes_no or key not in YES_NO else self.other
 
 
 def _check_column(part: Part, name: str, feature: Feature, values: np.ndarray, faults: Faults) -> None:
@@ -213,8 +215,11 @@ def _check_column(part: Part, name: str, feature: Feature, values: np.ndarray, f
 def _add(faults: Faults, kind: int, part: Part, name: str, bad: np.ndarray, why: str) -> None:
     """Note the flagged cells, quoting each."""
     if len(rows := np.flatnonzero(bad)):
+        check_threads()
         cells = _written(part.text(name).gather(rows)).str.strip_chars().str.slice(0, 60).replace("", None)
-        faults.add(kind, name.lstrip("\0"), rows, ("'" + cells + "'").fill_null("a blank") + f" {why}")
+        said = ("'" + cells + "'").fill_null("a blank") + f" {why}"
+        unsaved = "it is a formula with no saved value; open the workbook in a spreadsheet, and save it again"
+        faults.add(kind, name.lstrip("\0"), rows, said.set(cells.eq_missing(UNSAVED_FORMULA), unsaved))
 
 
 def _written(cells: pl.Series) -> pl.Series:
@@ -234,6 +239,7 @@ def _map_distinct(part: Part, name: str, convert: Callable[[Any], float | None])
     column = part.text(name)
     if len(column) <= 16:
         return np.array([convert(cell) for cell in column.to_list()], dtype=float)
+    check_threads()
     distinct = column.unique()
     numbers = pl.Series(np.array([convert(cell) for cell in distinct.to_list()], dtype=float))
     return column.replace_strict(distinct, numbers, return_dtype=pl.Float64).to_numpy()

@@ -1,7 +1,6 @@
-"""Turn pandas, polars, Arrow and NumPy tables into parts, and changed values back into such tables."""
+"""Turn records, and pandas, polars, Arrow and NumPy tables, into parts. Nothing here guesses a notation."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,153 +8,167 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.cells import count_numbers, settle_notation
-from upstep.files.columns import Columns, locate
-from upstep.files.options import ReadOptions
-from upstep.files.part import Part, part_rows
-from upstep.spec import Spec, show
-
-_PLAIN = ReadOptions()
-_OPPOSITES = [("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t")]
+from upstep.files.cells import as_text, numbers_or_text
+from upstep.files.columns import Columns, listing, locate
+from upstep.files.part import Column, Part
+from upstep.forks import check_threads
 
 
-def frame_part(data: Any, wanted: Columns, options: ReadOptions = _PLAIN) -> Part:
+def frame_part(data: Any, wanted: Columns) -> Part:
     """Pick the wanted columns from a table in memory. An array must hold the features in spec order."""
-    if not has_names(data):
-        return _array_part(data, wanted, options)
+    if not has_names(data, None if wanted.everything else wanted.features):
+        return _array_part(data, wanted)
+    if (records := as_records(data)) is not None:
+        return _records_part(records, wanted)
     header = tuple(column_names(data))
-    places = _places(header, wanted.required, wanted.optional)
+    places = places_in(header, wanted)
+    if isinstance(data, pl.LazyFrame):
+        check_threads()
+        data = data.select(pl.nth(list(places.values()))).collect()
     # Taking pandas columns one by one costs more than solving for a person.
-    few = hasattr(data, "iloc") and len(data) <= 64 and len(places) == len(wanted.features)
-    if few and (matrix := data.to_numpy()).dtype.kind in "fiub":
-        return _array_part(matrix[:, [places[name] for name in wanted.features]], wanted, options)
+    few = hasattr(data, "iloc") and len(data) <= 64 and list(wanted.features) == list(places)
+    if few and (matrix := data.to_numpy()).dtype.kind in "fiub" and _is_exact(matrix, data):
+        return _array_part(matrix[:, list(places.values())], wanted)
     columns = {name: to_column(data[header[position]]) for name, position in places.items()}
-    return _with_notation(Part(columns, len(data)), wanted, options)
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+        raise DataError(
+            f"column {short!r} has {lengths[short]:,} values, but {long!r} has {lengths[long]:,}."
+        )
+    return Part(columns, max(lengths.values(), default=0))
 
 
-def split_part(part: Part, growth: int = 1) -> Iterator[Part]:
-    """Cut a long part into views of bounded size, for work that needs `growth` times their memory."""
-    size = part_rows(len(part.columns) * growth)
-    if part.rows <= size:
-        yield part
-        return
-    for start in range(0, part.rows, size):
-        yield slice_part(part, start, size)
-
-
-def slice_part(part: Part, start: int, size: int) -> Part:
-    rows = slice(start, start + size)
-    return replace(
-        part,
-        columns={name: column[rows] for name, column in part.columns.items()},
-        rows=min(size, part.rows - start),
-        first_row=part.first_row + start,
-        matrix=None if part.matrix is None else part.matrix[rows],
+def has_names(data: Any, features: Collection[str] | None = None) -> bool:
+    """Whether columns go by name. Numbered pandas columns do only if a number is a feature's name."""
+    if hasattr(data, "iloc"):
+        names = data.columns if data.ndim == 2 else data.index
+        return (
+            names.dtype.kind not in "iu" or features is None or any(str(name) in features for name in names)
+        )
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    return (
+        isinstance(data, Mapping | pl.LazyFrame) or hasattr(data, "columns") or as_records(data) is not None
     )
 
 
+def as_records(data: Any) -> Sequence[Mapping[Any, Any]] | None:
+    """Return the rows of one record, such as a dict or a row of a frame, or of a list of records."""
+    if isinstance(data, Mapping):
+        return None if data and all(map(_is_column, data.values())) else [data]
+    if hasattr(data, "iloc") and data.ndim == 1:
+        return [dict(zip(data.index, data.to_numpy(), strict=True))]
+    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        return data
+    return None
+
+
 def column_names(data: Any) -> list[Any]:
+    if (records := as_records(data)) is not None:
+        return list({key: None for record in records for key in record})
+    if isinstance(data, Mapping | pl.LazyFrame | np.ndarray):
+        schema = data.collect_schema() if isinstance(data, pl.LazyFrame) else data
+        return list(schema.dtype.names or () if isinstance(schema, np.ndarray) else schema)
     names = data.columns if hasattr(data, "iloc") else getattr(data, "column_names", None) or data.columns
     return names.tolist() if hasattr(names, "tolist") else list(names)
 
 
-def to_column(values: Any) -> pl.Series | np.ndarray:
+def places_in(header: tuple[Any, ...], wanted: Columns) -> dict[str, int]:
+    return _places(header, wanted.required, wanted.optional)
+
+
+def to_column(values: Any) -> Column:
     """Return one column as numbers or as text. A categorical column counts as its values."""
-    if hasattr(values, "num_chunks"):
-        values = pl.Series(values)
-    if isinstance(values, pl.Series):
-        if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-            return values
-        if not (values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration)):
-            return values.cast(pl.String)
-        values = np.fromiter(values.to_list(), object, len(values))
-    if hasattr(values, "iloc") and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
-        return to_column(pl.Series(values.rename("")))
-    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    kind = type(getattr(values, "dtype", None)).__name__
+    if kind == "CategoricalDtype":
+        categorical = getattr(values, "array", values)
+        codes = pl.Series(categorical.codes).cast(pl.Int64)
+        check_threads()
+        return pl.Series(to_column(categorical.categories.to_series())).gather(codes.set(codes < 0, None))
+    # Arrow holds pandas' text and nullable numbers, but has no plain form for these.
+    through_arrow = not isinstance(getattr(values, "dtype", None), np.dtype) and kind not in _NOT_FOR_ARROW
+    if through_arrow and (hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")):
+        check_threads()
+        return numbers_or_text(pl.Series(values.rename("") if hasattr(values, "iloc") else values))
+    if isinstance(values, list | tuple):
+        return _from_cells(values)
+    array = _unmasked(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
         raise DataError(f"expected one value a row, got an array of shape {array.shape}.")
     if array.dtype.kind in "fiub":
         return array
-    return pl.Series([None if value is None else str(value) for value in array.tolist()], dtype=pl.String)
+    return _from_cells((array.astype(str) if array.dtype.kind in "mM" else array).tolist())
 
 
-def with_values(data: Any, spec: Spec, old: np.ndarray, new: np.ndarray) -> Any:
-    """Return a copy of `data` in which the cells that differ between two encoded arrays are rewritten."""
-    changed = (old != new) & ~(np.isnan(old) & np.isnan(new))
-    names = spec.names()
-    if not has_names(data):
-        array = np.asarray(data, dtype=object if isinstance(data, list) else None)
-        numeric = array.dtype.kind in "fiub" or not any(f.categorical for f in spec.features.values())
-        array = array.astype(
-            float if numeric and array.dtype.kind in "fiubO" and _all_numbers(array) else object
+_NOT_FOR_ARROW = ("SparseDtype", "PeriodDtype", "IntervalDtype")
+
+
+def _from_cells(cells: Sequence[Any]) -> Column:
+    """Python's own numbers stay numbers. Beside anything else, a cell becomes the text it prints as."""
+    kinds = set(map(type, cells))
+    if kinds <= {int, float, np.int64, np.float64} and (array := np.array(cells)).dtype.kind in "fi":
+        return array
+    check_threads()
+    return pl.Series(map(as_text, cells), dtype=pl.String)
+
+
+def _is_column(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+
+
+def _is_exact(matrix: np.ndarray, frame: Any) -> bool:
+    """Whether a frame's common type left every column as it was: a float32 widened to 64 bits is not."""
+    return matrix.dtype != np.float64 or not any(
+        own in (np.float32, np.float16) for own in frame.dtypes.tolist()
+    )
+
+
+def _unmasked(values: Any) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(
+            values.mask, np.nan, values.data if values.dtype.kind in "fiub" else values.astype(object)
         )
-        for position in np.flatnonzero(changed.any(axis=0)):
-            rows = changed[:, position]
-            array[rows, position] = _decode(new[rows, position], spec.features[names[position]].levels)
-        return type(data)(array, index=data.index, columns=data.columns) if hasattr(data, "iloc") else array
-
-    import narwhals.stable.v2 as nw
-
-    frame = nw.from_native(data, eager_only=True)
-    places = locate(frame.columns, Columns.of(spec))
-    rewritten = []
-    for position in np.flatnonzero(changed.any(axis=0)):
-        source = frame[frame.columns[places[names[position]]]]
-        levels = spec.features[names[position]].levels
-        column = pl.Series(to_column(source.to_native()))
-        values = _rewrite(column, levels, changed[:, position], new[:, position])
-        cells = values.to_list() if values.dtype == pl.String or values.has_nulls() else values.to_numpy()
-        series = nw.new_series(source.name, cells, backend=frame.implementation)
-        rewritten.append(series.cast(source.dtype) if _keeps_type(source.dtype, values, nw) else series)
-    return (frame.with_columns(rewritten) if rewritten else frame.clone()).to_native()
+    return np.asarray(values)
 
 
-def _keeps_type(dtype: Any, values: pl.Series, nw: Any) -> bool:
-    if isinstance(dtype, nw.Enum):
-        return set(values.drop_nulls().unique()) <= set(dtype.categories)
-    return bool(dtype == nw.Categorical and values.dtype == pl.String)
-
-
-def _all_numbers(array: np.ndarray) -> bool:
-    return array.dtype.kind != "O" or all(isinstance(cell, int | float) for cell in array.flat)
-
-
-def _decode(codes: np.ndarray, levels: tuple[Any, ...]) -> Any:
-    return [np.nan if code != code else levels[int(code)] for code in codes] if levels else codes
-
-
-def _rewrite(column: pl.Series, levels: tuple[Any, ...], changed: np.ndarray, new: np.ndarray) -> pl.Series:
-    """Write new values into a column, in its own type where that loses nothing."""
-    if column.dtype == pl.String and levels:
-        cells = [None if level != level else show(level) for level in _decode(new[changed], levels)]
-        return column.clone().scatter(np.flatnonzero(changed), pl.Series(cells, dtype=pl.String))
-    values = np.array(_decode(new, levels), dtype=float)
-    if column.dtype == pl.String:
-        words = {word.strip().lower() for word in column.drop_nulls().unique()}
-        pair = next((pair for pair in _OPPOSITES if words & set(pair)), None)
-        if pair and np.isin(values[changed], (0, 1)).all():
-            return column.clone().scatter(np.flatnonzero(changed), [pair[int(v)] for v in values[changed]])
-        return pl.Series(values)
-    numbers = pl.Series(values, nan_to_null=column.has_nulls() or not column.dtype.is_float())
-    narrowed = numbers.cast(column.dtype, strict=False)
-    return narrowed if narrowed.cast(pl.Float64).equals(numbers) else numbers
-
-
-def has_names(data: Any) -> bool:
-    if hasattr(data, "iloc"):
-        return data.ndim == 2 and data.columns.dtype.kind not in "iu"
-    return hasattr(data, "columns")
-
-
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _places(header: tuple[Any, ...], required: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, int]:
     return locate(header, Columns(required, optional))
 
 
-def _array_part(data: Any, wanted: Columns, options: ReadOptions) -> Part:
-    array = np.asarray(data)
+def _records_part(records: Sequence[Mapping[Any, Any]], wanted: Columns) -> Part:
+    """A record that lacks a key is referred, since the key may be misspelt. A missing value is None."""
+    shapes = dict.fromkeys(map(tuple, records))
+    keys = {
+        shape: {name: shape[place] for name, place in _places(shape, (), wanted.names).items()}
+        for shape in shapes
+    }
+    found = {name for own in keys.values() for name in own}
+    if records and not found.issuperset(wanted.required):
+        locate(column_names(records), Columns(tuple(name for name in wanted.required if name not in found)))
+    rows = [(record, keys[tuple(record)]) for record in records]
+    columns = {
+        name: _from_cells([record[own[name]] if name in own else None for record, own in rows])
+        for name in wanted.names
+        if name in found or name in wanted.required
+    }
+    if all(own.keys() >= set(wanted.required) for own in keys.values()):
+        return Part(columns, len(records))
+    absent = ([name for name in wanted.required if name not in own] for _, own in rows)
+    why = [
+        f"the record has no {listing(own)}; give None for a missing value" if own else None for own in absent
+    ]
+    return Part(columns, len(records), broken=pl.Series(why, dtype=pl.String))
+
+
+def _array_part(data: Any, wanted: Columns) -> Part:
+    try:
+        array = _unmasked(data)
+    except ValueError:
+        raise DataError("the rows are not all of one length.") from None
     if array.dtype.kind in "US":
         array = np.asarray(data, dtype=object)
     if array.ndim != 2 or array.shape[1] != len(wanted.features):
@@ -167,17 +180,10 @@ def _array_part(data: Any, wanted: Columns, options: ReadOptions) -> Part:
         raise DataError(
             f"an array has no column {absent[0]!r}; pass those values separately, or use a frame."
         )
+    if hasattr(data, "iloc") and not _is_exact(array, data):
+        return Part({name: to_column(data.iloc[:, j]) for j, name in enumerate(wanted.features)}, len(array))
     if array.dtype.kind in "fiub":
         return Part(dict(zip(wanted.features, array.T, strict=True)), len(array), matrix=array)
-    columns = {name: to_column(column) for name, column in zip(wanted.features, array.T, strict=True)}
-    return _with_notation(Part(columns, len(array)), wanted, options)
-
-
-def _with_notation(part: Part, wanted: Columns, options: ReadOptions) -> Part:
-    written = {
-        name: column
-        for name, column in part.columns.items()
-        if isinstance(column, pl.Series) and column.dtype == pl.String and wanted.is_number(name)
-        if (counts := count_numbers(column))[0] >= counts[1]
-    }
-    return replace(part, notation=settle_notation(written, wanted.features, options)) if written else part
+    return Part(
+        {name: to_column(column) for name, column in zip(wanted.features, array.T, strict=True)}, len(array)
+    )

@@ -49,7 +49,24 @@ def is_identifier(name: str, column: pl.Series) -> bool:
         return named and distinct > len(column) / 2
     if named or column.dtype == pl.String:
         return named or not is_date(column)
-    return bool((column.cast(pl.Float64).sort().diff().drop_nulls() == 1).all())
+    values = column.drop_nulls().to_numpy()
+    # Among amounts this close together, ten pairs would be equal by chance. Serial numbers never are.
+    return bool(
+        (values == np.rint(values)).all() and np.ptp(values) < max(len(values) ** 2 / 20, len(values))
+    )
+
+
+def are_numbered(names: list[str]) -> bool:
+    """Whether these are the names that a file with no header gets."""
+    return all(name == f"column_{place}" for place, name in enumerate(names, 1))
+
+
+def is_row_number(name: str, names: list[str], column: pl.Series) -> bool:
+    """Whether this is the index that pandas or R writes, which a sample may shuffle, thin out or repeat."""
+    unnamed = re.fullmatch(r"column_[12]|Unnamed: [\d.]+|__index_level_\d__|level_\d|index|\.\.\.1|", name)
+    if not unnamed or are_numbered(names) or column.dtype == pl.String:
+        return False
+    return bool((column == column.round()).all()) and column.n_unique() > len(column) / 10
 
 
 def is_date(column: pl.Series) -> bool:

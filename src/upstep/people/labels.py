@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Collection, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from upstep.errors import DataError
 from upstep.files.cells import MISSING_WORDS, YES_NO, is_spreadsheet_error
 from upstep.files.columns import listing
-from upstep.spec import Spec, match_key
+from upstep.spec import Spec, match_key, show, suggest
 
 ClassWeight = str | Mapping[Any, float] | None
 
@@ -26,9 +27,13 @@ _COMPARISON = re.compile(rf"\s*({'|'.join(_TESTS)})\s*([+-]?\d+(?:\.\d*)?)\s*")
 
 
 def label_key(value: object) -> str:
-    """Like `match_key`, and yes, true and 1 are the same too."""
+    """Like `match_key`, and yes, true, 1, 1,00 and 1e0 are the same too, as are .00 and 0."""
     key = match_key(value)
-    key = match_key(key.replace(",", ".")) if re.fullmatch(r"-?\d+,\d\d?", key) else key
+    if (
+        re.fullmatch(r"[+-]?(?:\d*,(?:\d\d?|\d{4,})|\d*\.\d+|0|[\d.]*\de[+-]?\d\d?)", key)
+        and key.count(".") < 2
+    ):
+        key = show(float(key.replace(",", ".")))
     return str(YES_NO.get(key, key))
 
 
@@ -67,6 +72,17 @@ def check_labels(spec: Spec, keys: Collection[str]) -> None:
         raise DataError(f"favorable is {spec.favorable!r}, but the labels are {listing(sorted(keys))}.")
 
 
+def check_class_weight(class_weight: ClassWeight, spec: Spec, keys: Collection[str]) -> None:
+    """Refuse a weight for a label that neither the table nor the spec has, since it would go to a class."""
+    has_unfavorable = not all(is_favorable(key, spec.favorable) for key in keys)
+    for label in class_weight if isinstance(class_weight, Mapping) and has_unfavorable else ():
+        if not (isinstance(label, bool) or label_key(label) in keys or is_favorable(label, spec.favorable)):
+            hint = suggest(str(label), keys)
+            raise DataError(
+                f"class_weight names {label!r}, but the labels are {listing(sorted(keys))}.{hint}"
+            )
+
+
 def class_factors(class_weight: ClassWeight, spec: Spec, totals: np.ndarray) -> np.ndarray:
     """Return what to multiply unfavorable and favorable weights by, so that all weights sum to 1.
 
@@ -77,7 +93,7 @@ def class_factors(class_weight: ClassWeight, spec: Spec, totals: np.ndarray) -> 
         factors = 1 / np.where(totals > 0, totals, np.inf)
     elif isinstance(class_weight, Mapping):
         for label, weight in class_weight.items():
-            if not 0 < weight < np.inf:
+            if not (isinstance(weight, Real) and 0 < weight < np.inf):
                 raise DataError(f"the class weight of {label!r} must be above zero, not {weight!r}.")
             by_verdict = isinstance(label, bool) and not isinstance(spec.favorable, bool)
             factors[int(label if by_verdict else bool(is_favorable(label, spec.favorable)))] = weight

@@ -1,19 +1,21 @@
 """One interface to a table in memory, in files or on a cluster: apply a function to each part."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, Generic, TypeVar
 
-from upstep.errors import DataError
+from upstep.errors import DataError, UpstepWarning
 from upstep.files.columns import Columns
-from upstep.files.opening import file_pieces, find_files
+from upstep.files.opening import open_files
 from upstep.files.options import ReadOptions, Source
 from upstep.files.part import Part
+from upstep.forks import check_threads
 from upstep.people.encode import LABEL, WEIGHT
-from upstep.people.frames import frame_part, split_part, to_column
+from upstep.people.frames import frame_part, to_column
 from upstep.spec import Spec
 from upstep.threads import in_order
 
@@ -93,7 +95,7 @@ def open_table(
     client: Any = None,
     growth: int = 1,
 ) -> Partitions[Part]:
-    """Open a frame, an array, a path, a folder, a glob, a `Source` or a Dask frame.
+    """Open a frame, records, an array, a path, a folder, a glob, a `Source` or a Dask frame.
 
     `beside` holds further columns, such as labels, for a table in memory. Work that needs `growth` times
     the usual memory gets parts that are so much smaller.
@@ -108,24 +110,31 @@ def open_table(
 
         return open_on_cluster(data, wanted, beside, client, options)
     if not is_path:
-        return Kept(list(split_part(with_columns(frame_part(data, wanted, options), beside), growth)))
+        return Kept(with_columns(frame_part(data, wanted), beside).split(growth))
 
-    files = find_files(data)
+    check_threads()
+    pieces, noted = open_files(data, wanted, options), set[str]()
 
     def parts() -> Iterator[tuple[Part, float]]:
         first_row = 0
-        jobs = (
-            (partial(_sized, piece.read, piece.size), 0.0) for piece in file_pieces(files, wanted, options)
-        )
-        for whole, size in in_order(jobs, ahead=2):
-            for part in split_part(whole, growth):
-                yield replace(part, first_row=first_row), size * part.rows / max(whole.rows, 1)
+        for piece, whole in zip(
+            pieces, in_order(((piece.read, 0.0) for piece in pieces), ahead=2), strict=True
+        ):
+            pass_on(whole.notes, noted)
+            for part in whole.split(growth):
+                yield replace(part, first_row=first_row), piece.size * part.rows / max(whole.rows, 1)
                 first_row += part.rows
 
-    size = sum(file.stat().st_size for file in files)
-    if len(files) > 1 or size > KEPT_BYTES or files[0].suffix in (".parquet", ".pq"):
-        return Streamed(parts, size)
-    return Kept([part for part, _ in parts()])
+    size = sum(piece.size for piece in pieces)
+    return Streamed(parts, size) if size > KEPT_BYTES else Kept([part for part, _ in parts()])
+
+
+def pass_on(notes: Iterable[str], noted: set[str]) -> None:
+    """Give the user each note once, however often and wherever its part is read."""
+    for note in notes:
+        if note not in noted:
+            noted.add(note)
+            warnings.warn(note, UpstepWarning, stacklevel=1)
 
 
 def is_lazy(data: Any) -> bool:
@@ -156,7 +165,3 @@ def open_labelled(
     ]
     wanted = Columns.of(spec, required, [spec.weight, spec.id, *spec.groups])
     return open_table(data, wanted, {LABEL: labels, WEIGHT: weights}, client)
-
-
-def _sized(read: Callable[[], Part], size: float) -> tuple[Part, float]:
-    return read(), size

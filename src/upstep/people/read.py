@@ -4,7 +4,8 @@ from os import PathLike
 
 import polars as pl
 
-from upstep.files.cells import CODE, count_numbers, to_numbers
+from upstep.errors import DataError
+from upstep.files.cells import CODE, count_numbers
 from upstep.files.columns import Columns
 from upstep.files.part import Part
 from upstep.people.partitions import open_table
@@ -15,7 +16,8 @@ def read_table(path: str | PathLike[str], spec: Spec | None = None) -> pl.DataFr
     """Read a file, a folder or a glob as every command does.
 
     With a spec, return its features and whichever of its other columns the table has. Without, return all
-    columns. A column becomes numbers only if every cell is one, so that nothing is lost.
+    columns. A column becomes numbers only if every cell is one. Where a few are not, it is text in which
+    the numbers are plain, so that the frame gets the file's decisions.
     """
     wanted = (
         Columns(everything=True)
@@ -23,36 +25,53 @@ def read_table(path: str | PathLike[str], spec: Spec | None = None) -> pl.DataFr
         else Columns.of(spec, (), [spec.id, spec.label, spec.weight, *spec.groups])
     )
     parts = list(open_table(path, wanted).map(lambda part: part))
-    return pl.DataFrame(
-        [whole_column(parts, name, wanted.everything or wanted.is_number(name)) for name in parts[0].columns]
-    )
+    for part in parts:
+        if part.broken is not None:
+            row = int(part.broken.is_not_null().arg_true()[0])
+            raise DataError(f"{part.source}: row {part.first_row + row}: {part.broken[row]}.")
+    return pl.DataFrame([_lossless(parts, name, wanted).alias(name) for name in parts[0].columns])
 
 
-def whole_column(parts: list[Part], name: str, may_be_numbers: bool, mostly: bool = False) -> pl.Series:
-    """Join one column of all parts. With `mostly`, it is numbers even if a few cells must become null."""
-    columns = [part.series(name) for part in parts]
-    if may_be_numbers and any(column.dtype == pl.String for column in columns):
-        numbers, words = count_numbers(_thinned(columns))
-        if numbers >= words if mostly else not words:
-            parsed = [_parsed(part, name) for part in parts]
-            if (mostly and numbers) or all(lossless for _, lossless in parsed):
-                columns = [values for values, _ in parsed]
-    frames = [column.to_frame(name) for column in columns]
-    joined = pl.concat(frames, how="vertical_relaxed", rechunk=False).to_series()
+def holds_numbers(parts: list[Part], name: str) -> bool:
+    """Whether most of a column's cells are numbers, judged on some thousands that are evenly spaced."""
+    cells = [part.text(name).drop_nulls() for part in parts]
+    stride = 1 + sum(map(len, cells)) // 5000
+    if all(own.dtype != pl.String for own in cells):
+        return True
+    numbers, words = count_numbers(pl.concat([own.gather_every(stride).cast(pl.String) for own in cells]))
+    return numbers >= words
+
+
+def whole_text(parts: list[Part], name: str) -> pl.Series:
+    """Join one column of all parts, as it was written."""
+    joined = _joined([part.text(name) for part in parts])
     return joined.str.strip_chars() if joined.dtype == pl.String else joined
 
 
-def _thinned(columns: list[pl.Series]) -> pl.Series:
-    """Return some thousands of cells, evenly spaced, as text."""
-    filled = [column.drop_nulls() for column in columns]
-    stride = 1 + sum(map(len, filled)) // 5000
-    return pl.concat([column.gather_every(stride).cast(pl.String) for column in filled])
+def _lossless(parts: list[Part], name: str, wanted: Columns) -> pl.Series:
+    if not (wanted.may_be_number(name) and (not wanted.may_be_text(name) or holds_numbers(parts, name))):
+        return whole_text(parts, name)
+    texts = [cells for part in parts if (cells := part.text(name)).dtype == pl.String]
+    if wanted.may_be_text(name) and any(cells.str.contains(CODE).any() for cells in texts):
+        return whole_text(parts, name)
+    joined = _joined([_plain(part, name) if texts else part.series(name) for part in parts])
+    if joined.dtype != pl.Float64:
+        return joined
+    whole = joined.cast(pl.Int64, strict=False)
+    return whole if whole.eq_missing(joined).all() else joined
 
 
-def _parsed(part: Part, name: str) -> tuple[pl.Series, bool]:
-    """Return a column as numbers, and whether that loses nothing."""
-    column = part.series(name)
-    if column.dtype != pl.String:
-        return column, True
-    values, unreadable = to_numbers(column, part.notation.decimal, name in part.notation.fractions)
-    return values, not (unreadable.any() or column.str.contains(CODE).any())
+def _plain(part: Part, name: str) -> pl.Series:
+    values, unreadable = part.numbers(name)
+    numbers = pl.Series(values, nan_to_null=True)
+    if unreadable is None:
+        return numbers
+    # Quotes keep the 3.5 that strayed among decimal commas from passing for a number.
+    cells = part.text(name).str.strip_chars()
+    cells = cells.zip_with(cells.cast(pl.Float64, strict=False).is_null(), '"' + cells + '"')
+    return cells.zip_with(pl.Series(unreadable), numbers.cast(pl.String))
+
+
+def _joined(columns: list[pl.Series]) -> pl.Series:
+    frames = [column.to_frame("") for column in columns]
+    return pl.concat(frames, how="vertical_relaxed", rechunk=False).to_series()

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError, ReferralWarning
+from upstep.forks import check_threads
 
 T = TypeVar("T")
 
@@ -117,6 +118,7 @@ class Faults:
     def add(self, kind: int, column: str | None, rows: np.ndarray, why: str | pl.Series) -> None:
         """Note a fault in some rows. It has no column if it is of the whole row."""
         if len(rows):
+            check_threads()
             self._found.append(
                 pl.DataFrame({"row": rows.astype(np.intp)}).with_columns(
                     kind=kind, column=pl.lit(column, pl.String), why=pl.lit(why)
@@ -135,7 +137,7 @@ class Faults:
             kind.first(), text=text.head(SHOWN).str.join("; ")
         )
         knocked_out = int((by_row["kind"] == KNOCKED_OUT).sum())
-        cause = pl.when(kind == KNOCKED_OUT).then("why").otherwise(column.fill_null("an uneven line"))
+        cause = pl.when(kind == KNOCKED_OUT).then("why").otherwise(column.fill_null("a broken row"))
         return Problems(by_row["row"].to_numpy(), by_row["text"]), Referrals(
             self.rows,
             by_row.height - knocked_out,

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -10,17 +11,21 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.cells import MISSING_WORDS, count_numbers
+from upstep.files.cells import MISSING_WORDS, count_numbers, is_spreadsheet_error
 from upstep.files.part import Part
 from upstep.people.encode import LABEL, People
 from upstep.people.labels import label_key
 from upstep.people.partitions import Partitions
 from upstep.spec import ColumnSummary, Level, Spec, match_key, show
 from upstep.spec.limits import MAX_LEVELS
+from upstep.spec.privacy import FEWEST_ROWS, OTHER
 
 
 def discover(table: Partitions[Part], spec: Spec, features: bool = True, pool: bool = False) -> Spec:
-    """Return the spec with the categories that the table shows, and a favorable label if it names none."""
+    """Return the spec with the categories that the table shows, and a favorable label if it names none.
+
+    With `pool`, rare categories become one, which also takes in any that are yet to be seen.
+    """
     names = [name for name, feature in spec.features.items() if features and feature.may_have_levels]
     if spec.favorable is None:
         names += [LABEL, *filter(None, [spec.label])]
@@ -35,14 +40,32 @@ def discover(table: Partitions[Part], spec: Spec, features: bool = True, pool: b
     changes = {}
     for name, cells in seen.items():
         if name in spec.features and (name in stated or cells.words > cells.numbers):
-            changes[name] = {"categories": choose_levels(name, cells.spellings)}
+            changes[name] = category_keys(name, cells.spellings, spec.mentions(name) if pool else None)
     if any(name not in stated for name in changes) and any(seen[name].partial for name in changes):
         # Some parts looked like numbers, so their cells were not kept.
-        return discover(table, spec.replace_features({name: {"categories": "auto"} for name in changes}))
+        return discover(
+            table, spec.replace_features({name: {"categories": "auto"} for name in changes}), pool=pool
+        )
     labels = seen.get(LABEL) or seen.get(spec.label or LABEL)
     if labels and labels.spellings:
         spec = spec.replace(favorable=max(choose_levels("the label", labels.spellings), key=_label_order))
     return spec.replace_features(changes) if changes else spec
+
+
+def category_keys(name: str, spellings: Counter[str], named: Collection[str] | None) -> dict[str, Any]:
+    """Return a feature's `categories`. Given those that the user has named, pool any other rare one."""
+    levels, rows = choose_levels(name, spellings), Counter[str]()
+    for text, count in spellings.items():
+        rows[match_key(text)] += count
+    keys = map(match_key, levels)
+    common = [
+        own
+        for own, key in zip(levels, keys, strict=True)
+        if named is None or key in named or rows[key] >= FEWEST_ROWS
+    ]
+    if len(common) == len(levels):
+        return {"categories": levels}
+    return {"categories": [*(own for own in common if match_key(own) != OTHER), OTHER], "other": OTHER}
 
 
 def choose_levels(name: str, spellings: Counter[str]) -> list[Level]:
@@ -50,7 +73,7 @@ def choose_levels(name: str, spellings: Counter[str]) -> list[Level]:
     chosen: dict[str, Level] = {}
     for text, _ in sorted(spellings.items(), key=lambda item: (-item[1], item[0])):
         key = match_key(text)
-        if key not in MISSING_WORDS:
+        if key not in MISSING_WORDS and not is_spreadsheet_error(key):
             chosen.setdefault(key, int(key) if re.fullmatch(r"0|-?[1-9]\d{0,14}", key) else text.strip())
     if not 0 < len(chosen) <= MAX_LEVELS:
         problem = f"over the limit of {MAX_LEVELS:,} categories" if chosen else "no values"
@@ -86,13 +109,14 @@ def _count_cells(names: list[str], stated: set[str], part: Part) -> dict[str, _C
     found = {}
     for name in filter(part.columns.__contains__, names):
         column = part.columns[name]
-        is_text = isinstance(column, pl.Series) and column.dtype == pl.String
-        numbers, words = count_numbers(part.series(name)) if is_text else (part.rows, 0)
+        if name not in stated and not isinstance(column, pl.Series):
+            found[name] = _Cells(part.rows, 0, Counter(), partial=True)
+            continue
+        cells = part.text(name).drop_nulls().alias("cell")
+        numbers, words = count_numbers(cells) if cells.dtype == pl.String else (len(cells), 0)
         spellings: Counter[str] = Counter()
         if keep := name in stated or words > numbers:
-            counts = (
-                part.series(name).drop_nulls().alias("cell").value_counts(sort=True).head(10 * MAX_LEVELS)
-            )
+            counts = cells.value_counts(sort=True).head(10 * MAX_LEVELS)
             spellings.update({show(cell): count for cell, count in counts.iter_rows()})
         found[name] = _Cells(numbers, words, spellings, partial=not keep)
     return found
@@ -107,6 +131,8 @@ class Moments:
     squares: np.ndarray  # about the mean
     low: np.ndarray
     high: np.ndarray
+    rows_at_low: np.ndarray
+    rows_at_high: np.ndarray
     whole: np.ndarray
     has_missing: np.ndarray
 
@@ -120,6 +146,8 @@ class Moments:
             self.squares + other.squares + self.weight * share * gap**2,
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
+            self.rows_at_low * (self.low <= other.low) + other.rows_at_low * (other.low <= self.low),
+            self.rows_at_high * (self.high >= other.high) + other.rows_at_high * (other.high >= self.high),
             self.whole & other.whole,
             self.has_missing | other.has_missing,
         )
@@ -129,11 +157,15 @@ class Moments:
         return np.sqrt(np.divide(self.squares, self.weight, out=np.zeros(len(varies)), where=varies))
 
     def summaries(self, spec: Spec) -> dict[str, ColumnSummary]:
+        return dict(zip(spec.features, self.in_order(), strict=True))
+
+    def in_order(self) -> list[ColumnSummary]:
         seen = self.weight > 0
         low, high = np.where(seen, self.low, 0), np.where(seen, self.high, 0)
-        columns: list[Any] = [self.mean, self.deviations(), low, high, self.whole, self.has_missing]
+        columns: list[Any] = [self.mean, self.deviations(), low, high]
+        columns += [self.rows_at_low, self.rows_at_high, self.whole, self.has_missing]
         rows = zip(*(column.tolist() for column in columns), strict=True)
-        return {name: ColumnSummary(*row) for name, row in zip(spec.features, rows, strict=True)}
+        return [ColumnSummary(*row) for row in rows]
 
 
 def measure(spec: Spec, people: People) -> Moments:
@@ -143,6 +175,11 @@ def measure(spec: Spec, people: People) -> Moments:
     blocks = (slice(start, start + size) for start in range(0, max(len(people), 1), size))
     codes = {j: f.special for j, f in enumerate(spec.features.values()) if f.special and not f.categorical}
     return reduce(Moments.__add__, (_measure(people.values[rows], weights[rows], codes) for rows in blocks))
+
+
+def summarise_values(values: np.ndarray) -> ColumnSummary:
+    """Summarise one column of ordinary values."""
+    return _measure(values[:, None], np.ones(len(values)), {}).in_order()[0]
 
 
 def _measure(values: np.ndarray, weights: np.ndarray, codes: dict[int, Any]) -> Moments:
@@ -158,12 +195,18 @@ def _measure(values: np.ndarray, weights: np.ndarray, codes: dict[int, Any]) -> 
     weight = weights @ ~absent if gaps else np.full(values.shape[1], weights.sum())
     mean = np.divide(weights @ filled, weight, out=np.zeros_like(weight), where=weight > 0)
     centred = np.where(absent, 0, filled - mean) if gaps else filled - mean
+    low, high = (
+        np.fmin.reduce(ordinary, axis=0, initial=np.inf),
+        np.fmax.reduce(ordinary, axis=0, initial=-np.inf),
+    )
     return Moments(
         weight,
         mean,
         weights @ np.square(centred, out=centred),
-        np.fmin.reduce(ordinary, axis=0, initial=np.inf),
-        np.fmax.reduce(ordinary, axis=0, initial=-np.inf),
+        low,
+        high,
+        (ordinary == low).sum(axis=0, dtype=np.int32).astype(int),
+        (ordinary == high).sum(axis=0, dtype=np.int32).astype(int),
         (filled == np.rint(filled)).all(axis=0),
         has_missing,
     )

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import ModelError
-from upstep.files.cells import MISSING_WORDS, to_numbers
+from upstep.files.cells import MISSING_WORDS
 from upstep.files.columns import Columns, header_key, listing
 from upstep.files.part import Part
 from upstep.people.frames import column_names
@@ -74,7 +74,7 @@ def _lines(source: Any) -> list[tuple[str, str, float, bool]]:
             f"the table needs a column named one of {listing(_WEIGHT)}. It has {listing(part.columns)}."
         )
     terms, cells = part.series(term).cast(pl.String).fill_null(""), part.series(weight)
-    numbers = to_numbers(cells, part.notation.decimal)[0] if cells.dtype == pl.String else cells
+    numbers = part.numbers(weight)[0]
     values = part.series(value).cast(pl.String).fill_null("") if value else [""] * part.rows
     lines: list[tuple[str, str, float, bool]] = []
     for row, (name, label, number) in enumerate(zip(terms, values, numbers, strict=True)):

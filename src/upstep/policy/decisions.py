@@ -7,7 +7,6 @@ import polars as pl
 
 from upstep.errors import DataError, UpstepError
 from upstep.files.part import Part
-from upstep.people.frames import slice_part
 from upstep.people.partitions import Partitions
 from upstep.people.referrals import Referrals
 from upstep.policy.advice import Wishes, advise
@@ -126,7 +125,7 @@ def find_person(table: Partitions[Part], spec: Spec, row: int | None, identity: 
                 part.text(str(spec.id)).cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0$", "$1")
             )
             places = np.flatnonzero(cells.eq_missing(show(identity).strip()))
-        return [slice_part(part, int(place), 1) for place in places[:2]]
+        return [part.slice(int(place), 1) for place in places[:2]]
 
     found = [person for people in table.map(matches) for person in people]
     if len(found) == 1:

@@ -11,7 +11,7 @@ import polars as pl
 from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError
 from upstep.people.encode import People
-from upstep.people.labels import ClassWeight, check_labels, class_factors
+from upstep.people.labels import ClassWeight, check_class_weight, check_labels, class_factors
 from upstep.people.referrals import Referrals
 from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, OUTCOMES, Game, Outcomes
 from upstep.spec import Spec, match_key
@@ -195,6 +195,7 @@ def conclude(tallies: Iterable[Tally], spec: Spec, class_weight: ClassWeight, **
     total.referrals.stop_if_most_failed()
     total.referrals.stop_if_nobody_is_left()
     check_labels(spec, total.label_keys)
+    check_class_weight(class_weight, spec, total.label_keys)
     classes = total.everyone[:, :4].sum(axis=1)
     if not classes.sum():
         raise DataError("the table has no rows, or every weight is zero.")

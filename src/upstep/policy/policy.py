@@ -16,11 +16,12 @@ from upstep.files.columns import Columns
 from upstep.files.part import Part
 from upstep.files.write import write_table, write_text
 from upstep.people.encode import Encoder, People
-from upstep.people.frames import frame_part, split_part, with_values
+from upstep.people.frames import frame_part
 from upstep.people.labels import ClassWeight
 from upstep.people.partitions import Partitions, open_labelled, open_table
 from upstep.people.population import load_population
 from upstep.people.referrals import Referrals, accounted
+from upstep.people.rewriting import with_values
 from upstep.people.survey import discover
 from upstep.policy import export
 from upstep.policy.advice import STATUSES, Advice, Wishes, advise, frozen_masks
@@ -228,7 +229,7 @@ class Policy(Result):
         check_using(using)
         if isinstance(X, str | PathLike):
             raise DataError("respond takes a frame or an array. For a file, use flipsets.")
-        parts = split_part(frame_part(X, Columns.of(self.spec)))
+        parts = frame_part(X, Columns.of(self.spec)).split()
         budget, everyone = (
             self._budget(budget),
             _strictly((own, own.referrals) for own in map(self.game.encoder, parts)),

@@ -3,7 +3,8 @@
 from upstep.spec.costs import CostBlock
 from upstep.spec.feature import Feature, Role
 from upstep.spec.names import Level, match_key, show, suggest
-from upstep.spec.resolve import ColumnSummary, resolve
+from upstep.spec.privacy import ColumnSummary
+from upstep.spec.resolve import resolve
 from upstep.spec.spec import Knockout, Rule, Spec
 
 __all__ = [

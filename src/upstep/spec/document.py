@@ -8,7 +8,6 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from upstep.errors import SpecError, UpstepError
 from upstep.spec.limits import MAX_DOCUMENT_BYTES
 
-
 if TYPE_CHECKING:
     _Explained = type
 else:

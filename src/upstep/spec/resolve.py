@@ -2,27 +2,15 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from upstep.errors import SpecError
 from upstep.spec.feature import Feature
+from upstep.spec.privacy import ColumnSummary
 from upstep.spec.spec import Spec
 
 # The paper's S_M = 5·S_I: manipulation goes √5 times as far for the same cost.
 MANIPULATION_EASE = math.sqrt(5)
-
-
-@dataclass(frozen=True)
-class ColumnSummary:
-    """A column's ordinary values, leaving out missing ones and special codes."""
-
-    mean: float
-    deviation: float
-    low: float
-    high: float
-    whole: bool
-    has_missing: bool
 
 
 def resolve(spec: Spec, summaries: Mapping[str, ColumnSummary] | None) -> Spec:
@@ -53,9 +41,9 @@ def _resolved_keys(
     if not (feature.actionable or feature.follows):
         # The range binds nobody, but it tells a reader whether 35% means 35 or 0.35.
         unstated = summary and feature.min is None and feature.max is None
-        return keys | {"min": summary.low, "max": summary.high} if summary and unstated else keys
+        return keys | dict(zip(("min", "max"), summary.bounds, strict=True)) if summary and unstated else keys
 
-    low, high = (summary.low, summary.high) if summary else (-math.inf, math.inf)
+    low, high = summary.bounds if summary else (-math.inf, math.inf)
     if feature.follows and summary and (low, high) != (0, 1):
         low, high = -math.inf, math.inf  # the oldest applicant seen can still grow older
     low = min(low, math.inf if feature.max is None else feature.max) if feature.min is None else feature.min

@@ -1,5 +1,6 @@
 """The spec: the label, the features, and the costs and rules that join them."""
 
+import re
 import tomllib
 from os import PathLike
 from pathlib import Path
@@ -114,6 +115,22 @@ class Spec(Document):
     def knockouts(self) -> list[Condition]:
         """Return the condition of each `[[refer]]` rule."""
         return [parse_condition(knockout.when, self.features) for knockout in self.refer]
+
+    def mentions(self, name: str) -> set[str]:
+        """Return the `match_key` of each value that is written in a feature's keys, or in any rule."""
+        feature = self.features[name]
+        costs = feature.switch_cost if isinstance(feature.switch_cost, dict) else {}
+        values = [
+            *feature.special,
+            feature.disclose_value,
+            *costs,
+            *(to for own in costs.values() for to in own),
+        ]
+        for text in [*map(str, self.rules), *(knockout.when for knockout in self.refer)]:
+            values += map(
+                "".join, re.findall(r""""([^"]*)"|'([^']*)'|(-?\b[\d.]+)""", text) if name in text else ()
+            )
+        return {match_key(value) for value in values if value is not None}
 
     @field_validator("features", "rules", "refer", mode="before")
     @classmethod

@@ -1,0 +1,177 @@
+"""Turn the cells of a file of any format into parts, in which numbers are numbers."""
+
+import re
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import polars as pl
+
+from upstep.errors import UpstepWarning
+from upstep.files.cells import CODE, count_numbers, typed_numbers
+from upstep.files.columns import Columns
+from upstep.files.notation import Evidence, Notation, gather, settle
+from upstep.files.options import ReadOptions
+from upstep.files.part import Part, Piece, naming
+from upstep.threads import in_order
+
+_TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A run of rows as the file holds them. Columns go by position, and hold text, numbers or both."""
+
+    rows: int
+    text: dict[int, pl.Series]  # null where a number is stored
+    stored: dict[int, pl.Series] = field(default_factory=dict)
+    percent: dict[int, pl.Series] = field(default_factory=dict)  # flags where 0.35 is shown as 35%
+    broken: pl.Series | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of rows that is yet to be read.
+
+    `read` takes the positions of the columns to give, and of those among them whose text may be given as
+    stored numbers if it is all plain.
+    """
+
+    read: Callable[[Collection[int], Collection[int]], Cells]
+    size: float
+
+
+@dataclass(frozen=True)
+class Table:
+    """One file, once its layout is known."""
+
+    name: str
+    places: dict[str, int]  # of the wanted columns
+    head: Cells  # the leading rows
+    blocks: Sequence[Block]
+    last_row: Sequence[str] | None = None  # of a file that people may have typed a total into
+    delimiter: str = ""
+    # Given the head's evidence, whether the rest is known to agree with it without being read.
+    head_suffices: Callable[[Evidence], bool] = lambda evidence: False
+
+
+def table_pieces(table: Table, wanted: Columns, options: ReadOptions) -> list[Piece]:
+    """Settle all that depends on the whole file, so that each piece can then be read on its own."""
+    numeric, coded = _kinds(table, wanted)
+    evidence = _evidence(numeric, wanted, table.head)
+    if not table.head_suffices(evidence):
+        jobs = ((partial(_block_evidence, numeric, wanted, block), block.size) for block in table.blocks)
+        evidence = sum(in_order(jobs, "Surveying", sum(block.size for block in table.blocks)), Evidence())
+    notation = settle(evidence, wanted.features, options, table.delimiter)
+    reader = _Reader(table.name, table.places, frozenset(numeric), frozenset(coded), notation)
+    pieces = [Piece(partial(reader, block), block.size) for block in table.blocks]
+    if (last := _find_totals(table, notation)) is not None:
+        note = f"{table.name}: the last row holds the sums of the columns, so it was left out."
+        warnings.warn(note, UpstepWarning, stacklevel=1)
+        pieces[last] = replace(pieces[last], read=partial(_without_last, pieces[last].read))
+    return pieces
+
+
+def _kinds(table: Table, wanted: Columns) -> tuple[dict[str, int], list[str]]:
+    """Return the columns to read as numbers, and those among them that may be codes, such as 007."""
+    numeric, coded = {}, []
+    for name, position in table.places.items():
+        text = table.head.text.get(position)
+        if wanted.is_number(name):
+            numeric[name] = position
+        elif wanted.may_be_number(name):
+            numbers, words = (0, 0) if text is None else count_numbers(text)
+            if numbers + table.head.stored.get(position, pl.Series()).count() >= words:
+                numeric[name] = position
+        if (
+            name in numeric
+            and wanted.may_be_text(name)
+            and text is not None
+            and text.str.contains(CODE).any()
+        ):
+            coded.append(name)
+    return numeric, coded
+
+
+def _evidence(numeric: Mapping[str, int], wanted: Columns, cells: Cells) -> Evidence:
+    text = {name: cells.text[place] for name, place in numeric.items() if place in cells.text}
+    percentages = {
+        name: 100 * cells.stored[place].filter(cells.percent[place])
+        for name, place in numeric.items()
+        if place in cells.percent
+    }
+    return gather(text, percentages, wanted.features)
+
+
+def _block_evidence(numeric: Mapping[str, int], wanted: Columns, block: Block) -> Evidence:
+    return _evidence(numeric, wanted, block.read(numeric.values(), ()))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    source: str
+    places: dict[str, int]
+    numeric: frozenset[str]
+    coded: frozenset[str]
+    notation: Notation
+
+    def __call__(self, block: Block) -> Part:
+        plain = [self.places[name] for name in self.numeric - self.coded if self.notation.decimal == "."]
+        with naming(self.source):
+            cells = block.read(self.places.values(), plain)
+        notes = tuple(f"{self.source}: {note}" for note in cells.notes)
+        part = Part({}, cells.rows, self.source, broken=cells.broken, notes=notes)
+        for name, place in self.places.items():
+            if name not in self.numeric:
+                part.columns[name] = _as_written(cells, place)
+                continue
+            fraction = name in self.notation.fractions
+            part.columns[name], unreadable = _numbers(cells, place, self.notation.decimal, fraction)
+            if place in cells.text:
+                part.written[name] = _as_written(cells, place)
+            if unreadable is not None:
+                part.unreadable[name] = unreadable
+        return part
+
+
+def _numbers(cells: Cells, place: int, decimal: str, fraction: bool) -> tuple[pl.Series, pl.Series | None]:
+    if place not in cells.stored:
+        return typed_numbers(cells.text[place], decimal, fraction)
+    stored = cells.stored[place]
+    if place in cells.percent and not fraction:
+        stored = (stored * 100).round_sig_figs(15).zip_with(cells.percent[place], stored)
+    if place not in cells.text:
+        return stored, None
+    values, unreadable = typed_numbers(cells.text[place], decimal, fraction)
+    return stored.fill_null(values), unreadable
+
+
+def _as_written(cells: Cells, place: int) -> pl.Series:
+    if place not in cells.text or place not in cells.stored:
+        return cells.text[place] if place in cells.text else cells.stored[place]
+    return cells.text[place].fill_null(cells.stored[place].cast(pl.String).str.strip_suffix(".0"))
+
+
+def _find_totals(table: Table, notation: Notation) -> int | None:
+    """Return the block that ends in a row of totals: one that says so, and whose numbers are the sums."""
+    if not any(_TOTAL.match(cell.strip()) for cell in table.last_row or ()):
+        return None
+    places = range(len(table.last_row or ()))
+    sums, rows, last_block, last = [0.0] * len(places), 0, 0, []
+    for number, block in enumerate(table.blocks):
+        if (cells := block.read(places, ())).rows:
+            columns = [_numbers(cells, place, notation.decimal, True)[0].fill_nan(None) for place in places]
+            sums = [total + float(column.sum()) for total, column in zip(sums, columns, strict=True)]
+            rows, last_block, last = rows + cells.rows, number, [column[-1] for column in columns]
+    # The sums take in the last row. A sum of zero proves nothing, and a total may be rounded to cents.
+    agree = [
+        abs(total - 2 * own) <= 0.005 + 1e-9 * abs(own) for total, own in zip(sums, last, strict=True) if own
+    ]
+    return last_block if rows > 2 and agree and (all(agree) or sum(agree) >= max(2, len(agree) / 2)) else None
+
+
+def _without_last(read: Callable[[], Part]) -> Part:
+    part = read()
+    return part.slice(0, part.rows - 1)
