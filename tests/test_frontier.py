@@ -3,6 +3,7 @@ import pytest
 from upstep import (
     Goal,
     GoalError,
+    Policy,
     frontier,
 )
 from upstep.training.frontier import Frontier
@@ -33,3 +34,32 @@ def test_picking_from_the_frontier(traced):
     assert traced.pick(Goal(loss_ratio=0.2)).approval_rate > traced.pick(Goal(loss_ratio=2)).approval_rate
     with pytest.raises(GoalError, match=r"nearest, the bad rate is 0\.1"):
         traced.pick(Goal(bad_rate=0.01))
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        "--approval-rate 0.8",
+        "--approval-rate 0.2",  # below every point
+        "--loss-ratio 3",
+        "--bad-rate 0.1 --max-gaming 0.01",
+        "--max-locked-out 0.01 --max-burden 2 --max-recourse-gap 0.1",
+    ],
+)
+def test_the_saved_model_is_the_one_that_fit_makes(upstep, folder, loans, goal):
+    printed = upstep(f"frontier loans.csv --spec spec.toml --folds 2 --points 2 {goal} --model picked.json")
+    upstep(f"fit loans.csv --spec spec.toml {goal} --out fitted.json")
+    assert (folder / "picked.json").read_text() == (folder / "fitted.json").read_text()
+    figures = Policy.load("picked.json").evaluate(loans)
+    assert f"Approval rate {figures.approval_rate:.1%}" in " ".join(printed.split())
+    assert "Picked" not in printed
+
+
+def test_a_loss_of_accuracy_picks_the_weight_and_other_limits_still_hold(upstep, folder, loans):
+    printed = upstep(
+        "frontier loans.csv --spec spec.toml --folds 2 --max-accuracy-loss 0.05 --approval-rate 0.7 "
+        "--model picked.json"
+    )
+    policy = Policy.load("picked.json")
+    assert f"Picked λ = {policy.recourse_weight:g}" in printed
+    assert policy.evaluate(loans).approval_rate == pytest.approx(0.7, abs=0.00501)

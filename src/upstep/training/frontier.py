@@ -87,7 +87,10 @@ class Frontier(Result):
     classes: str  # how accuracy weighs them: "as given", "balanced" or "weighted"
 
     def pick(self, goal: Goal) -> Point:
-        """Return the point that serves a goal best. Train with its `recourse_weight` to get the rule."""
+        """Return the point that comes nearest to a goal on held-out rows.
+
+        Its `recourse_weight` alone does not make a rule meet the goal: train with `goal=goal` too.
+        """
         names = [name for name in Point.model_fields if name != "rule"]
         figures = {name: np.array([getattr(point, name) for point in self.points]) for name in names}
         figures["objective"] = accuracy = figures["accuracy"]
