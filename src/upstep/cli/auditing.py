@@ -158,7 +158,7 @@ def monitor(
     scheduler: Scheduler = None,
     reading: Reading = None,
 ) -> int:
-    """Test a new batch for drift, and for bunching just above the threshold.
+    """Test a new batch for drift, a jump in referrals, and bunching just above the threshold.
 
     Parameters
     ----------

@@ -105,7 +105,8 @@ def _train(
         design = Design(slots, population.census.moments, sample.people)
         with one_blas_thread():
             parameters = solve(design, sample)
-            return publish(design.scorecard(parameters[:-1], parameters[-1]), settings, sample)
+            card = design.scorecard(parameters[:-1], parameters[-1])
+            return publish(card, settings, population.census, sample)
 
     return population.sample.apply(on_sample)
 

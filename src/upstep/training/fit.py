@@ -79,7 +79,7 @@ def train(population: Population, settings: Settings) -> Fit:
         if not population.complete:
             lead, gap = _finish(lead, population, settings)
         game = with_cut(Game(lead.design.scorecard(lead.job.parameters[:-1]), settings.response), lead.cut)
-        policy = population.sample.apply(partial(publish, game.card, settings))
+        policy = population.sample.apply(partial(publish, game.card, settings, population.census))
     return Fit(policy, lead.objective, lead.approval_rate, gap)
 
 
@@ -98,7 +98,7 @@ def trainable_spec(population: Population, settings: Settings) -> Spec:
     return with_valid_ranges(spec, census.moments.summaries(spec), rows, settings.response == "ideal")
 
 
-def publish(card: Scorecard, settings: Settings, sample: Sample) -> Policy:
+def publish(card: Scorecard, settings: Settings, census: Census, sample: Sample) -> Policy:
     """Scale a score so that one point is one unit of log-odds, and record what serving needs."""
     slope, intercept = calibrate(card.score(sample.people.values), sample.people)
     scale = float(np.clip(slope, 0.01, 100))
@@ -106,9 +106,8 @@ def publish(card: Scorecard, settings: Settings, sample: Sample) -> Policy:
     weights.flags.writeable = False
     card = Scorecard(card.slots, weights, card.intercept * scale)
     calibration = Calibration(slope=slope / scale, intercept=intercept)
-    return Policy(
-        card, settings.response, settings.recourse_weight, calibration, describe_sample(card, sample)
-    )
+    reference = describe_sample(card, sample, census)
+    return Policy(card, settings.response, settings.recourse_weight, calibration, reference)
 
 
 def calibrate(scores: np.ndarray, people: People) -> tuple[float, float]:

@@ -1,0 +1,72 @@
+"""Tests of whether two samples differ, which hold their level however few people a cell has."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc
+from scipy.stats import hypergeom
+
+from upstep.spec import Feature
+
+PEARSON_CELL = 10  # the people that Pearson's test must expect in each cell of both samples
+SURE_CATEGORY = 25  # one that is expected this often in the reference was not named or pooled by luck
+PRIOR_PEOPLE = 2  # added to each sample, spread as both are together, so that an empty cell has a finite PSI
+
+
+def rise(before: ArrayLike, of_before: float, now: ArrayLike, of_now: float) -> np.ndarray:
+    """Return the p-value of Fisher's one-sided test that a share has risen. Fractions count against that."""
+
+    def whole(counts: ArrayLike, way: int) -> np.ndarray:
+        return way * np.ceil(way * np.maximum(counts, 0) - 1e-6)
+
+    old, old_rest = whole(before, 1), whole(np.subtract(of_before, before), -1)
+    new, new_rest = whole(now, -1), whole(np.subtract(of_now, now), 1)
+    everyone = np.maximum(old + old_rest + new + new_rest, 1)
+    return hypergeom.sf(new - 1, everyone, old + new, new + new_rest)
+
+
+def difference(feature: Feature, before: np.ndarray, now: np.ndarray) -> float:
+    """Return the p-value that two samples fill a feature's cells alike.
+
+    Fisher's test looks at each cell, and at all up to each cell, which finds a change in a sparse cell or in
+    a small sample. Pearson's finds one that is spread thinly. Bonferroni's bound joins them. The cells are
+    chosen by their counts in both samples together, on which both tests are conditional.
+    """
+    counts = np.array([before, now])
+    sizes, together = counts.sum(axis=1), counts.sum(axis=0)
+    # What the pooled category holds was chosen for being scarce in the reference, so it is only judged
+    # together with the categories that came near to being pooled.
+    pooled = np.zeros(len(together), bool)
+    if feature.other is not None:
+        pooled[feature.position(feature.other)] = True
+    scarce = (pooled | (together * sizes[0] / sizes.sum() < SURE_CATEGORY)) & pooled.any()
+    counts, pooled, scarce = counts[:, together > 0], pooled[together > 0], scarce[together > 0]
+    merged = np.column_stack([counts[:, scarce].sum(axis=1), counts[:, ~scarce]])[:, 1 - scarce.any() :]
+    by_size = merged[:, np.argsort(merged.sum(axis=0), kind="stable")]
+    in_order = by_size if feature.categorical and not feature.ordered else merged
+    # A group and all the rest are one test, so the shortest and longest runs would repeat single cells.
+    singles = np.column_stack([counts[:, ~pooled], merged[:, : int(scarce.any())]])
+    runs = np.cumsum(in_order, axis=1)[:, 1:-2]
+    groups = counts[:, :1] if counts.shape[1] == 2 else np.column_stack([singles, runs])
+    old, new = np.column_stack([groups, sizes[:, None] - groups])
+    p_values = [len(old) * rise(old, sizes[0], new, sizes[1]).min(), *_pearson(by_size)]
+    return min(float(len(p_values) * min(p_values)), 1)
+
+
+def stability_index(before: np.ndarray, now: np.ndarray) -> float:
+    """Return the population stability index, the sum of (new - old) · ln(new / old) over the shares."""
+    counts = np.array([before, now])[:, before + now > 0]
+    counts = counts + PRIOR_PEOPLE * counts.sum(axis=0) / counts.sum()
+    old, new = counts / counts.sum(axis=1, keepdims=True)
+    return float((new - old) @ np.log(new / old))
+
+
+def _pearson(counts: np.ndarray) -> list[float]:
+    """Pool the first and smallest cells until the test holds. With two left, Fisher's has said it all."""
+    expected = counts.sum(axis=0) * counts.sum(axis=1).min() / counts.sum()
+    small = max(np.count_nonzero(expected < PEARSON_CELL), 1)
+    small += expected[:small].sum() < PEARSON_CELL
+    counts = np.column_stack([counts[:, :small].sum(axis=1), counts[:, small:]])
+    if counts.shape[1] < 3:
+        return []
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    return [float(chdtrc(counts.shape[1] - 1, ((counts - expected) ** 2 / expected).sum()))]
