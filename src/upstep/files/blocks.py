@@ -49,23 +49,21 @@ class Table:
 
     name: str
     places: dict[str, int]  # of the wanted columns
-    head: Cells  # the leading rows
+    head: Block  # the leading rows
     blocks: Sequence[Block]
     last_row: Sequence[str] | None = None  # of a file that people may have typed a total into
     delimiter: str = ""
-    # Given the head's evidence, whether the rest is known to agree with it without being read.
-    head_suffices: Callable[[Evidence], bool] = lambda evidence: False
+    plain: bool = False  # whether a glance shows that any numbers are written as programs write them
 
 
 def table_pieces(table: Table, wanted: Columns, options: ReadOptions) -> list[Piece]:
     """Settle all that depends on the whole file, so that each piece can then be read on its own."""
-    numeric, coded = _kinds(table, wanted)
-    evidence = _evidence(numeric, wanted, table.head)
-    if not table.head_suffices(evidence):
-        jobs = ((partial(_block_evidence, numeric, wanted, block), block.size) for block in table.blocks)
-        evidence = sum(in_order(jobs, "Surveying", sum(block.size for block in table.blocks)), Evidence())
+    numeric, spelled = _kinds(table, wanted)
+    blocks = () if table.plain else table.blocks
+    jobs = ((partial(_evidence, numeric, wanted, block), block.size) for block in blocks)
+    evidence = sum(in_order(jobs, "Surveying", sum(block.size for block in blocks)), Evidence())
     notation = settle(evidence, wanted.features, options, table.delimiter)
-    reader = _Reader(table.name, table.places, frozenset(numeric), frozenset(coded), notation)
+    reader = _Reader(table.name, table.places, frozenset(numeric), frozenset(spelled), notation)
     pieces = [Piece(partial(reader, block), block.size) for block in table.blocks]
     if (last := _find_totals(table, notation)) is not None:
         note = f"{table.name}: the last row holds the sums of the columns, so it was left out."
@@ -75,27 +73,21 @@ def table_pieces(table: Table, wanted: Columns, options: ReadOptions) -> list[Pi
 
 
 def _kinds(table: Table, wanted: Columns) -> tuple[dict[str, int], list[str]]:
-    """Return the columns to read as numbers, and those among them that may be codes, such as 007."""
-    numeric, coded = {}, []
-    for name, position in table.places.items():
-        text = table.head.text.get(position)
-        if wanted.is_number(name):
-            numeric[name] = position
-        elif wanted.may_be_number(name):
-            numbers, words = (0, 0) if text is None else count_numbers(text)
-            if numbers + table.head.stored.get(position, pl.Series()).count() >= words:
-                numeric[name] = position
-        if (
-            name in numeric
-            and wanted.may_be_text(name)
-            and text is not None
-            and text.str.contains(CODE).any()
-        ):
-            coded.append(name)
-    return numeric, coded
+    """Return the columns to read as numbers, and those of them whose spelling may matter, like 007's."""
+    numeric = {name: place for name, place in table.places.items() if wanted.may_be_number(name)}
+    unsure = {name: place for name, place in numeric.items() if wanted.may_be_text(name)}
+    head, spelled = table.head.read(unsure.values(), ()) if unsure else Cells(0, {}), []
+    for name, text in ((name, head.text[place]) for name, place in unsure.items() if place in head.text):
+        numbers, words = (1, 0) if wanted.is_number(name) else count_numbers(text)
+        if numbers + head.stored.get(unsure[name], pl.Series()).count() < words:
+            del numeric[name]
+        elif text.str.contains(CODE).any() or text.cast(pl.Float64, strict=False).count() < text.count():
+            spelled.append(name)
+    return numeric, spelled
 
 
-def _evidence(numeric: Mapping[str, int], wanted: Columns, cells: Cells) -> Evidence:
+def _evidence(numeric: Mapping[str, int], wanted: Columns, block: Block) -> Evidence:
+    cells = block.read(numeric.values(), ())
     text = {name: cells.text[place] for name, place in numeric.items() if place in cells.text}
     percentages = {
         name: 100 * cells.stored[place].filter(cells.percent[place])
@@ -105,20 +97,16 @@ def _evidence(numeric: Mapping[str, int], wanted: Columns, cells: Cells) -> Evid
     return gather(text, percentages, wanted.features)
 
 
-def _block_evidence(numeric: Mapping[str, int], wanted: Columns, block: Block) -> Evidence:
-    return _evidence(numeric, wanted, block.read(numeric.values(), ()))
-
-
 @dataclass(frozen=True)
 class _Reader:
     source: str
     places: dict[str, int]
     numeric: frozenset[str]
-    coded: frozenset[str]
+    spelled: frozenset[str]
     notation: Notation
 
     def __call__(self, block: Block) -> Part:
-        plain = [self.places[name] for name in self.numeric - self.coded if self.notation.decimal == "."]
+        plain = {self.places[name] for name in self.numeric - self.spelled if self.notation.decimal == "."}
         with naming(self.source):
             cells = block.read(self.places.values(), plain)
         notes = tuple(f"{self.source}: {note}" for note in cells.notes)

@@ -79,7 +79,10 @@ def count_numbers(column: pl.Series) -> tuple[int, int]:
         return int(plain.is_not_nan().sum()), 0
     cells, counts = column.drop_nulls().alias("cell").value_counts()
     words = to_words(cells)
-    is_number = typed_numbers(cells)[0].fill_null(typed_numbers(cells, ",")[0]).is_not_null()
+    is_number = words.is_in(list(YES_NO)) | words.cast(pl.Float64, strict=False).is_not_null()
+    for decimal in ".,":
+        if (words.str.contains("[0-9]") & ~is_number).any():
+            is_number |= typed_numbers(cells, decimal)[0].is_not_null()
     is_flag, is_nothing = (
         words.is_in(list(YES_NO)),
         words.is_in(NO_NUMBER_WORDS) | words.str.contains(_FAILED),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Self
 
 from upstep.errors import DataError
@@ -48,6 +49,7 @@ class Columns:
         return replace(self, required=required, optional=tuple(n for n in self.names if n not in required))
 
 
+@lru_cache(maxsize=4096, typed=True)
 def header_key(name: object) -> str:
     """Return what "Loan Amount", "loan_amount" and "LoanAmount" share."""
     return re.sub(r"[\s_\ufeff]|(?<=\w)-(?=[^\W\d])", "", match_key(name))

@@ -17,7 +17,6 @@ from upstep.files.columns import Columns
 from upstep.files.finding import Span
 from upstep.files.layout import HEADER_ROWS, LEADING_ROWS, Layout, count_known, find_layout, is_number
 from upstep.files.lines import as_rows, split, split_rows, tidy
-from upstep.files.notation import Evidence
 from upstep.files.options import ReadOptions
 
 PIECE_BYTES = 2**23  # also the longest line
@@ -42,7 +41,10 @@ def delimited_table(file: Span, wanted: Columns, options: ReadOptions) -> Table:
         raise DataError(f"the table has more than the limit of {MAX_COLUMNS:,} columns.")
     layout = find_layout(rows, wanted, file.name)
     widths = Counter(len(row) for row in rows[layout.start :] if len(row) >= layout.named)
-    lines = _Lines(encoding, delimiter, layout, widths.most_common(1)[0][0] if widths else layout.width)
+    leading_lines = sum(1 + len(re.findall("\r\n?|\n", " ".join(row))) for row in rows[: layout.start])
+    lines = _Lines(
+        encoding, delimiter, layout, leading_lines, widths.most_common(1)[0][0] if widths else layout.width
+    )
 
     def block(span: Span) -> Block:
         return Block(partial(lines.read, span, span.start == file.start, span.end == file.end), span.size)
@@ -53,11 +55,11 @@ def delimited_table(file: Span, wanted: Columns, options: ReadOptions) -> Table:
     return Table(
         file.name,
         layout.places,
-        block(head).read(layout.places.values(), ()),
+        block(head),
         list(map(block, spans)),
         last_row[0][: layout.width] if last_row else (),
         delimiter,
-        lambda evidence: head is file or _stays_plain(evidence, set().union(*marks), delimiter),
+        _is_plain(text, set().union(*marks), delimiter),
     )
 
 
@@ -66,50 +68,55 @@ class _Lines:
     encoding: str
     delimiter: str
     layout: Layout
+    leading_lines: int  # those above the first row
     usual_width: int  # which differs from the header's where rows end in a delimiter
 
     def read(
         self, span: Span, first: bool, last: bool, places: Collection[int], plain: Collection[int]
     ) -> Cells:
-        text = tidy(_decode(span.read(), self.encoding), self.delimiter, self.layout.width)
+        text = _decode(span.read(), self.encoding)
+        text = text[len(_first_lines(text, self.leading_lines)) :] if first else text
+        text = tidy(text, self.delimiter, self.layout.width)
         if last and self.layout.width == 1:
             text = text.rstrip("\r\n")
-        table, odd = split(text, self.delimiter, self.usual_width)
-        table, broken, notes = self._even(table, odd, self.layout.start if first else 0)
+        table, broken, notes = self._even(*split(text, self.delimiter, self.usual_width, plain))
         if "blank" in notes and not re.search(
             rf"(?m)^ *{re.escape(self.delimiter)}[\s{self.delimiter}]*$", text
         ):
             del notes["blank"]  # those were empty lines
         cells = Cells(len(table), {}, broken=broken, notes=tuple(notes.values()))
         for place in places:
-            column = table.column(place) if place < table.num_columns else pa.nulls(len(table), pa.string())
-            if place in plain and (numbers := _all_plain(column)) is not None:
-                cells.stored[place] = numbers
+            column = pl.Series(table.column(place) if place < table.num_columns else pa.nulls(len(table)))
+            if column.dtype.is_numeric():
+                cells.stored[place] = column
             else:
-                cells.text[place] = pl.Series(column)
+                cells.text[place] = column.cast(pl.String)
         return cells
 
     def _even(
-        self, table: pa.Table, odd: dict[int, list[str]], skipped: int
+        self, table: pa.Table, odd: dict[int, list[str]]
     ) -> tuple[pa.Table, pl.Series | None, dict[str, str]]:
         """Return the rows in order and at one width, why any has no cells, and notes on lines left out."""
         layout, count = self.layout, len(table) + len(odd)
         places = np.delete(np.arange(count), list(odd))  # of the table's rows, among all
-        leading = pl.Series(table.column(0)).str.strip_chars().fill_null("")
-        suspect = leading.is_in(["", *layout.header[:1]])
+        leading = pl.Series(table.column(0))
+        suspect = (
+            leading.is_null()
+            if leading.dtype != pl.String
+            else _stripped(leading).is_in(["", *layout.header[:1]])
+        )
         for column in table.columns[layout.width :]:
-            suspect |= pl.Series(column).str.strip_chars().fill_null("") != ""
+            suspect |= _stripped(pl.Series(column)) != ""
         if len(suspects := suspect.arg_true().to_numpy()):
             odd = dict(zip(places[suspects].tolist(), as_rows(table.take(suspects)), strict=True)) | odd
-        odd = {place: row for place, row in sorted(odd.items()) if place >= skipped}
         if not odd:
-            return table.slice(np.searchsorted(places, skipped)), None, {}
+            return table, None, {}
 
         sources = np.full(count, -1)  # each line's row in the table, with the mended rows at its end
         sources[places] = np.arange(len(table))
         mended: list[list[str | None]] = []
         problems, notes = {}, dict[str, str]()
-        for place, row in odd.items():
+        for place, row in sorted(odd.items()):
             if kind := self._kind_of_line(row):
                 sources[place] = -1
                 notes.setdefault(kind, _NOTES[kind].format(row[0][:40]))
@@ -122,14 +129,16 @@ class _Lines:
                 row = row[:1]  # the only cell that cannot have slipped, and often the ID
             sources[place] = len(table) + len(mended)
             mended.append([cell or None for cell in row] + [None] * table.num_columns)
-        kept = skipped + np.flatnonzero(sources[skipped:] >= 0)
+        kept = np.flatnonzero(sources >= 0)
         columns = [pl.Series([row[j] for row in mended], dtype=pl.String) for j in range(table.num_columns)]
-        extra = pa.table([column.to_arrow().cast(pa.string()) for column in columns], schema=table.schema)
+        if mended:
+            extra = pl.DataFrame(columns, table.column_names).to_arrow()
+            table = pa.concat_tables([table.cast(extra.schema), extra])
         broken = None
         if problems:
             broken = pl.Series(dtype=pl.String).clear(len(kept))
             broken.scatter(np.searchsorted(kept, list(problems)), list(problems.values()))
-        return pa.concat_tables([table, extra]).take(sources[kept]), broken, notes
+        return table.take(sources[kept]), broken, notes
 
     def _kind_of_line(self, row: list[str]) -> str | None:
         """Say what a line is, if it proves to be no row."""
@@ -149,13 +158,8 @@ _NOTES = {
 }
 
 
-def _all_plain(column: pa.ChunkedArray) -> pl.Series | None:
-    """Return a column as numbers, if each cell is one as programs write it, and no digit is lost."""
-    try:
-        numbers = pl.Series(column.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
-    return numbers if (numbers.max() or 0) < 2**53 else None  # type: ignore[operator]
+def _stripped(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars().fill_null("")
 
 
 def _decode(data: bytes, encoding: str) -> str:
@@ -164,7 +168,7 @@ def _decode(data: bytes, encoding: str) -> str:
 
 def _check_is_text(text: str) -> None:
     start = re.sub(r"\A(?:\s+|%.*)+", "", text[:20_000]).lower()
-    if "\0" in text[:200]:
+    if len(re.findall("[\0-\x08]", text[:200])) > 2:
         raise DataError("this is not a text file, or any other format that upstep reads. Save it as CSV.")
     for name, opening in (
         ("ARFF", r"@relation\b"),
@@ -203,7 +207,9 @@ def _cut(file: Span, encoding: str, delimiter: str) -> Iterator[tuple[Span, set[
         data = file[:PIECE_BYTES].read()
         size = file.size if file.size <= PIECE_BYTES else _last_line_end(data, encoding)
         marks = {mark for mark in ".,%" if mark.encode() in data}
-        if delimiter == "," and encoding == "utf-8" and not (b'"' in data and _quotes_a_comma(data)):
+        if encoding != "utf-8" or (b"\xef" in data and re.search("％|，".encode(), data)):
+            marks.add("%")
+        if delimiter == "," and not (b'"' in data and _quotes_a_comma(data)):
             marks.discard(",")
         yield file[:size], marks
         if not (file := file[size:]).size:
@@ -211,13 +217,15 @@ def _cut(file: Span, encoding: str, delimiter: str) -> Iterator[tuple[Span, set[
 
 
 def _quotes_a_comma(data: bytes) -> bool:
-    return pl.Series([data.decode("latin-1")]).str.contains(r'"[^",\n]*\d,\d').item()
+    return pl.Series([data.decode("latin-1")]).str.contains(r'"[^",\n]*[0-9],[0-9]').item()
 
 
-def _stays_plain(head: Evidence, marks: set[str], delimiter: str) -> bool:
-    """Whether a file that starts so, and has only these marks, can only be written as programs write."""
-    dots_are_settled = delimiter == "," or "." not in marks or head.total("proves .") > 100
-    return marks <= {"."} and dots_are_settled and not head.total("proves ,")
+def _is_plain(head: str, marks: set[str], delimiter: str) -> bool:
+    """Whether a file that starts so, and has only these marks in its numbers, writes them as programs do."""
+    text = pl.Series([head])
+    if marks != {"."} or text.str.contains(r"\d\.\d{3}\.\d{3}").item():
+        return not marks
+    return delimiter == "," or text.str.count_matches(r"\d\.(?:\d\d?|\d{4,})(?:[^\d.]|$)").item() > 100
 
 
 def _last_line_end(data: bytes, encoding: str) -> int:

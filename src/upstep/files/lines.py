@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 
 import polars as pl
 import pyarrow as pa
@@ -20,11 +21,13 @@ def tidy(text: str, delimiter: str, width: int | None = None) -> str:
         text = line.str.replace_all(r'("[^"\r\n]*")|( ) +', "$1$2").item()
     if '"' not in text:
         return text
-    line = pl.Series([text]).str.replace_all(rf'(?mR)(^|{mark}) +"', '$1"')
+    line = pl.Series([text])
+    if line.str.contains(' "', literal=True).item():
+        text = (line := line.str.replace_all(rf'(?mR)(^|{mark}) +"', '$1"')).item()
     bare, quoted = rf'[^"{mark}\r\n][^{mark}\r\n]*', r'"(?:[^"\r\n]|"")*'
     if line.str.contains(rf'(?mR)^(?:(?:{quoted}")?(?:{bare})?{mark})*{quoted}$').item():
-        return _close_quotes(line.item(), delimiter, width)
-    return line.item()
+        return _close_quotes(text, delimiter, width)
+    return text
 
 
 def _close_quotes(text: str, delimiter: str, width: int | None) -> str:
@@ -52,10 +55,17 @@ def _close_quotes(text: str, delimiter: str, width: int | None) -> str:
     return "".join([*kept, text[start:]])
 
 
-def split(text: str, delimiter: str, width: int) -> tuple[pa.Table, dict[int, list[str]]]:
-    """Return the rows of this width, as text or null, and all other rows by their place among the rows."""
+def split(
+    text: str, delimiter: str, width: int, plain: Collection[int] = ()
+) -> tuple[pa.Table, dict[int, list[str]]]:
+    """Return the rows of this width, and all other rows by their place among the rows.
+
+    Cells are text or null. A `plain` column is numbers if all its cells are.
+    """
+    if ("x" in text or "X" in text) and pl.Series([text]).str.contains("0[xX][0-9a-fA-F]").item():
+        plain = ()  # Arrow would take 0x1F for 31, but only among whole numbers
     odd: list[csv.InvalidRow] = []
-    table = _parse(text, delimiter, width, odd)
+    table = _parse(text, delimiter, width, odd, plain)
     by_width = defaultdict(list)
     for row in odd:
         by_width[row.actual_columns].append(row)
@@ -75,10 +85,12 @@ def split_rows(text: str, delimiter: str) -> list[list[str]]:
 
 def as_rows(table: pa.Table) -> list[list[str]]:
     columns = [column.to_pylist() for column in table.columns]
-    return [[cell or "" for cell in row] for row in zip(*columns, strict=True)]
+    return [["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True)]
 
 
-def _parse(text: str, delimiter: str, width: int, odd: list[csv.InvalidRow]) -> pa.Table:
+def _parse(
+    text: str, delimiter: str, width: int, odd: list[csv.InvalidRow], plain: Collection[int] = ()
+) -> pa.Table:
     def set_aside(row: csv.InvalidRow) -> str:
         odd.append(row)
         return "skip"
@@ -97,7 +109,9 @@ def _parse(text: str, delimiter: str, width: int, odd: list[csv.InvalidRow]) -> 
         ),
         csv.ConvertOptions(
             check_utf8=False,
-            column_types=dict.fromkeys(names, pa.string()),
+            column_types={name: pa.string() for name in names if int(name) not in plain},
+            true_values=[],
+            false_values=[],
             null_values=[""],
             strings_can_be_null=True,
         ),

@@ -12,8 +12,9 @@ from upstep.files.blocks import Block, Cells, Table
 from upstep.files.cells import numbers_or_text
 from upstep.files.columns import Columns, place_all
 from upstep.files.finding import Span
-from upstep.files.layout import LEADING_ROWS
 from upstep.files.part import part_rows
+
+HEAD_ROWS = 5000
 
 
 def parquet_table(file: Span, wanted: Columns) -> Table:
@@ -21,20 +22,15 @@ def parquet_table(file: Span, wanted: Columns) -> Table:
         schema, rows = _scan(file).collect_schema(), _scan(file).select(pl.len()).collect().item()
     places = place_all(schema.names(), wanted)
     dtypes, size = schema.dtypes(), part_rows(len(places))
-    typed = [
-        place
-        for name, place in places.items()
-        if wanted.may_be_number(name) and not (dtypes[place].is_numeric() or dtypes[place] == pl.Boolean)
-    ]
+    kinds = (dtypes[place] for name, place in places.items() if wanted.may_be_number(name))
+    plain = all(kind.is_numeric() or kind == pl.Boolean for kind in kinds)
     blocks = [
         Block(partial(_read, file, start, size), 8 * len(places) * min(size, rows - start))
         for start in range(0, max(rows, 1), size)
     ]
-    head = _read(file, 0, 25 * LEADING_ROWS, typed, ()) if typed else Cells(0, {})
+    head = Block(partial(_read, file, 0, HEAD_ROWS), 0)
     # Text in Parquet was written by a program, so 8.250 is as plain there as between commas.
-    return Table(
-        file.name, places, head, blocks, delimiter=",", head_suffices=lambda _: not typed or rows == head.rows
-    )
+    return Table(file.name, places, head, blocks, delimiter=",", plain=plain)
 
 
 def _read(file: Span, start: int, size: int, places: Collection[int], plain: Collection[int]) -> Cells:

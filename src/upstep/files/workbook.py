@@ -49,7 +49,7 @@ def workbook_table(file: Span, wanted: Columns, options: ReadOptions) -> Table:
             cells.percent[place] = percent[place].gather(rows)
     block = Block(partial(_whole, cells), 8 * len(rows) * text.width)
     last_row = text.row(rows[-1]) if len(rows) else ()
-    return Table(file.name, layout.places, cells, [block], last_row, head_suffices=lambda _: True)
+    return Table(file.name, layout.places, block, [block], last_row)
 
 
 def _whole(cells: Cells, places: Collection[int], plain: Collection[int]) -> Cells:

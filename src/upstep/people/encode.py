@@ -144,7 +144,8 @@ class Encoder:
                     _map_distinct(part, name, levels) if levels else _numbers(part, name, faults)
                 )
         if part.rows:
-            inside = (values.min(axis=0) >= self._lows) & (values.max(axis=0) <= self._highs)
+            lows, highs = _ends(values)
+            inside = (lows >= self._lows) & (highs <= self._highs)
             for position in () if inside.all() else np.flatnonzero(~inside).tolist():
                 _check_column(part, *self._items[position], values[:, position], faults)
         return values
@@ -191,6 +192,19 @@ class _Levels:
         if key.removeprefix("'") in self.exact:
             return self.exact[key.removeprefix("'")]
         return self.loose.get(label_key(cell), self.other) if self.yes_no or key not in YES_NO else self.other
+
+
+def _ends(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's least and greatest value, or NaN if it has a missing one."""
+    if len(values) == 1:
+        return values[0], values[0]
+    if values.flags.c_contiguous and (folded := len(values) // 64 * 64):
+        # NumPy is slow down the columns of short rows, so lay 64 of them side by side.
+        wide, width = values[:folded].reshape(folded // 64, -1), values.shape[1]
+        values = np.vstack(
+            [*(own(axis=0).reshape(-1, width) for own in (wide.min, wide.max)), values[folded:]]
+        )
+    return values.min(axis=0), values.max(axis=0)
 
 
 def _check_column(part: Part, name: str, feature: Feature, values: np.ndarray, faults: Faults) -> None:

@@ -34,10 +34,10 @@ def read_table(path: str | PathLike[str], spec: Spec | None = None) -> pl.DataFr
 
 def holds_numbers(parts: list[Part], name: str) -> bool:
     """Whether most of a column's cells are numbers, judged on some thousands that are evenly spaced."""
+    if all(part.text(name).dtype != pl.String for part in parts):
+        return True
     cells = [part.text(name).drop_nulls() for part in parts]
     stride = 1 + sum(map(len, cells)) // 5000
-    if all(own.dtype != pl.String for own in cells):
-        return True
     numbers, words = count_numbers(pl.concat([own.gather_every(stride).cast(pl.String) for own in cells]))
     return numbers >= words
 
@@ -54,11 +54,7 @@ def _lossless(parts: list[Part], name: str, wanted: Columns) -> pl.Series:
     texts = [cells for part in parts if (cells := part.text(name)).dtype == pl.String]
     if wanted.may_be_text(name) and any(cells.str.contains(CODE).any() for cells in texts):
         return whole_text(parts, name)
-    joined = _joined([_plain(part, name) if texts else part.series(name) for part in parts])
-    if joined.dtype != pl.Float64:
-        return joined
-    whole = joined.cast(pl.Int64, strict=False)
-    return whole if whole.eq_missing(joined).all() else joined
+    return _joined([_plain(part, name) if texts else part.series(name) for part in parts])
 
 
 def _plain(part: Part, name: str) -> pl.Series:
