@@ -124,7 +124,7 @@ def export(
     *,
     out: Path,
     table: str = "applicants",
-    dialect: Literal["sqlite", "duckdb", "postgres"] = "sqlite",
+    dialect: Literal["sqlite", "duckdb", "postgres", "postgresql"] = "sqlite",
     reasons: Reasons = "cutoff",
     base_points: float = 600,
     base_odds: float = 50,

@@ -1,68 +1,260 @@
-"""Write a rule as an SQL query."""
+"""Write a rule as an SQL query that answers as `Policy.decisions` does."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from upstep.files.cells import MISSING_WORDS
+from upstep.errors import UpstepError
+from upstep.people.encode import LARGEST_VALUE
+from upstep.people.referrals import SHOWN
+from upstep.policy.decisions import MOST_REASONS
+from upstep.policy.sql_categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
+from upstep.policy.sql_dialects import (
+    NOT_A_NUMBER,
+    Dialect,
+    Step,
+    ascii_lower,
+    block,
+    case,
+    find_dialect,
+    identifier,
+    table_name,
+)
 from upstep.response.scorecard import Scorecard, written_edge
-from upstep.spec import Feature, Level, match_key
+from upstep.spec import Feature, Spec, show
+from upstep.spec.conditions import ROUNDING, Among, Condition, Inequality
+
+# Each operator in a row deepens an expression, and SQLite and DuckDB stop at a depth of 1,000.
+LONGEST_CHAIN = 250
+SHORTFALL_ROUNDING = 1e-12  # as in `rank_reasons`: a shortfall within this share of its benchmark is none
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A feature, and what the query calls its cell, its value and its part of the score."""
+
+    name: str
+    feature: Feature
+    suffix: str  # unique, and safe without quotes
+
+    @property
+    def cell(self) -> str:
+        return f"applicant.{identifier(self.name)}"
+
+    @property
+    def value(self) -> str:
+        return f"x{self.suffix}"
+
+    @property
+    def term(self) -> str:
+        return f"term{self.suffix}"
 
 
 def to_sql(card: Scorecard, typical: np.ndarray | None, table: str, dialect: str) -> str:
-    """Add the terms in the order that `Scorecard.score` does, so that the sums agree to the last bit."""
-    terms = []
-    for column, (name, feature) in enumerate(card.slots.spec.features.items()):
-        weights = [f"{weight:.17e}" for weight in card.weights[card.slots.of(column)]]
-        cell = f"applicant.{_identifier(name)}"
-        branches = (_category_branches if feature.categorical else _number_branches)(feature, cell, weights)
-        terms.append(
-            "CASE"
-            + "".join(f"\n        WHEN {test} THEN {value}" for test, value in branches)
-            + "\n      END"
-        )
-    total = "\n    + ".join([*terms, f"{card.intercept:.17e}"])
-    return (
-        "SELECT scored.*, CASE WHEN upstep_score >= 0 THEN 1 WHEN upstep_score < 0 THEN 0 END AS approved\n"
-        f"FROM (\n  SELECT applicant.*,\n      {total} AS upstep_score\n"
-        f"  FROM {_identifier(table)} AS applicant\n) AS scored;\n"
-    )
-
-
-def _number_branches(feature: Feature, cell: str, weights: list[str]) -> list[tuple[str, str]]:
-    branches = [(f"{cell} IS NULL", weights[-1])] if feature.missing else []
-    # SQLite would take text for the number 0.
-    branches.append((f"{cell} IS NULL OR {cell} <> {cell} + 0", "NULL"))
-    coded = zip(feature.special, weights[len(feature.edges) + 1 :], strict=False)
-    branches += [(f"{cell} + 0 = {code!r}", weight) for code, weight in coded]
-    for (edge, included), weight in zip(map(written_edge, feature.edges), weights, strict=False):
-        branches.append((f"{cell} + 0 {'<=' if included else '<'} {edge!r}", weight))
-    return [*branches, ("1 = 1", f"{cell} * {weights[0]}" if feature.linear else weights[len(feature.edges)])]
-
-
-def _category_branches(feature: Feature, cell: str, weights: list[str]) -> list[tuple[str, str]]:
-    text = f"LOWER(TRIM(CAST({cell} AS TEXT)))"
-    branches = [
-        (f"{text} IN ({_spellings(level)})", weight)
-        for level, weight in zip(feature.levels, weights, strict=False)
+    """Return a query that adds each row's answer to a table. Reasons are ranked against `typical`."""
+    sql, spec = find_dialect(dialect), card.slots.spec
+    added = _added_columns(sql, reasons=typical is not None)
+    _check_columns(sql, spec.names(), added)
+    columns = [
+        _Column(name, feature, f"{place}_{re.sub('[^A-Za-z0-9]+', '_', name)[:30]}")
+        for place, (name, feature) in enumerate(spec.features.items(), 1)
     ]
-    if feature.missing:
-        branches.append(
-            (f"{cell} IS NULL OR {text} IN ({', '.join(map(_literal, MISSING_WORDS))})", weights[-1])
+    terms = [
+        f"{_term(sql, column, card.weights[card.slots.of(place)].tolist())} AS {column.term}"
+        for place, column in enumerate(columns)
+    ]
+    steps = [
+        *_reading(sql, columns),
+        Step(
+            "upstep_terms",
+            "The rule: each feature's part of the score, and what refers a row.",
+            [*terms, f"{_problem(sql, spec, columns)} AS referral"],
+        ),
+        *_scoring(sql, columns, card.intercept, typical),
+    ]
+    query = sql.query(table_name(table), spec.names(), steps, added)
+    if "\0" in query:
+        raise UpstepError("a name, category or reason holds a NUL character, which SQL cannot. Remove it.")
+    return f"-- Written by upstep for {sql.title}. Another engine needs its own dialect.\n{query};\n"
+
+
+def _added_columns(sql: Dialect, reasons: bool) -> dict[str, str]:
+    score = sql.answer("score")
+    return {
+        "upstep_score": score,
+        "approved": f"CASE WHEN {score} >= 0 THEN 1 ELSE 0 END",
+        "decision": case([(f"{score} >= 0", "'approve'"), (f"{score} < 0", "'deny'")], "'refer'"),
+        "problem": sql.answer("referral"),
+    } | {f"reason_{rank}": sql.reason(rank) for rank in range(1, MOST_REASONS + 1) if reasons}
+
+
+def _check_columns(sql: Dialect, names: Sequence[str], added: Mapping[str, str]) -> None:
+    if len(names) > sql.most_features:
+        raise UpstepError(
+            f"the rule has {len(names):,} features, and a query for {sql.title} can take "
+            f"{sql.most_features:,}. Use fewer, or DuckDB."
         )
-    return branches
+    taken = {name: f"the column {name!r} that the query adds" for name in added}
+    for name in names:
+        if (folded := ascii_lower(name)) in taken:
+            raise UpstepError(f"SQL cannot tell the feature {name!r} from {taken[folded]}. Rename it.")
+        taken[folded] = f"the feature {name!r}"
 
 
-def _spellings(level: Level) -> str:
-    written = str(level).strip()
-    only_ascii_lowered = "".join(letter.lower() if letter.isascii() else letter for letter in written)
-    forms = {written.lower(), only_ascii_lowered, match_key(level)}
-    if not isinstance(level, str):
-        forms |= {str(float(level)), str(int(level)) if level % 1 == 0 else str(level)}
-    return ", ".join(map(_literal, sorted(forms)))
+def _reading(sql: Dialect, columns: Sequence[_Column]) -> Iterator[Step]:
+    readings = {
+        column.value: read_category(sql, column.feature, column.cell, column.value)
+        if column.feature.categorical
+        else sql.read_number(column.cell, column.value)
+        for column in columns
+    }
+    count = max(map(len, readings.values()))
+    for step in range(count):
+        comment = f"Read the cells, step {step + 1} of {count}."
+        if step == count - 1:
+            comment += " Each is now a number or a category's position; NULL if missing; NaN if no number."
+        selected = [f"{own[step]} AS {x}" if step < len(own) else x for x, own in readings.items()]
+        yield Step(f"upstep_read_{step + 1}", comment, selected)
 
 
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def _term(sql: Dialect, column: _Column, weights: list[float]) -> str:
+    feature, x, written = column.feature, column.value, list(map(sql.number, weights))
+    branches = [(f"{x} IS NULL", written[-1])] if feature.missing else []
+    if feature.categorical:
+        branches += [
+            (f"{x} = {position}", f"{written[position]} -- {level!r}")
+            for position, level in enumerate(feature.levels)
+        ]
+        return case(branches)
+    bins = len(feature.edges) + 1
+    branches += [(f"{x} = {sql.number(c)}", w) for c, w in zip(feature.codes, written[bins:], strict=False)]
+    for (edge, included), weight in zip(map(written_edge, feature.edges), written, strict=False):
+        branches.append((f"{x} {'<=' if included else '<'} {sql.number(edge)}", weight))
+    return case(branches, sql.times(weights[0], x) if feature.linear else written[bins - 1])
 
 
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def _problem(sql: Dialect, spec: Spec, columns: Sequence[_Column]) -> str:
+    """Say what is unreadable, or else which knock-outs apply, or else what is impossible."""
+    by_name = {column.name: column for column in columns}
+    numbers_first = sorted(columns, key=lambda column: column.feature.categorical)
+    kinds = [
+        [_unreadable(sql, column) for column in numbers_first],
+        [
+            case([(_meets(sql, condition, by_name), sql.text(knockout.reason))])
+            for knockout, condition in zip(spec.refer, spec.knockouts(), strict=True)
+        ],
+        [_impossible(sql, column) for column in columns],
+    ]
+    return block("COALESCE(", [sql.first_texts(texts, SHOWN) for texts in kinds if texts], ")", ",")
+
+
+def _quoting(sql: Dialect, column: _Column, why: str) -> str:
+    opening, closing = sql.text(f"{column.name}: '"), sql.text(f"' {why}")
+    return f"{opening} || SUBSTR(TRIM(CAST({column.cell} AS TEXT)), 1, 60) || {closing}"
+
+
+def _unreadable(sql: Dialect, column: _Column) -> str:
+    if column.feature.categorical:
+        mark, why = str(FAILED_FORMULA), "is a formula that failed"
+    else:
+        mark, why = NOT_A_NUMBER, "is not a number"
+    return case([(f"{column.value} = {mark}", _quoting(sql, column, why))])
+
+
+def _impossible(sql: Dialect, column: _Column) -> str:
+    def said(why: str) -> str:
+        return sql.text(f"{column.name}: {why}")
+
+    feature, x, branches = column.feature, column.value, []
+    if not feature.missing:
+        branches.append((f"{x} IS NULL", said("it is missing (NaN), and the rule has no weight for that")))
+    if not feature.categorical:
+        huge = f"ABS({x}) > {sql.number(LARGEST_VALUE)}"
+        branches.append((huge, said("it is infinity, or too large to score")))
+    elif feature.other is None:
+        branches.append((f"{x} = {UNSEEN}", _quoting(sql, column, "is not one of its known categories")))
+    else:
+        why = "may be one of its categories, in a spelling that SQL cannot match"
+        branches.append((f"{x} = {IN_DOUBT}", _quoting(sql, column, why)))
+    if feature.valid:
+        low, high = map(sql.number, np.clip(feature.valid, -LARGEST_VALUE, LARGEST_VALUE))
+        outside = [f"{x} NOT BETWEEN {low} AND {high}", *_not_a_code(sql, column)]
+        value = f"REPLACE(CAST({x} AS TEXT) || ' ', '.0 ', ' ')"
+        why = sql.text(f"is outside the valid range, {show(feature.valid[0])} to {show(feature.valid[1])}")
+        branches.append((" AND ".join(outside), f"{said('')} || {value} || {why}"))
+    return case(branches)
+
+
+def _not_a_code(sql: Dialect, column: _Column) -> list[str]:
+    codes = ", ".join(map(sql.number, column.feature.codes))
+    return [f"{column.value} NOT IN ({codes})"] if codes else []
+
+
+def _meets(sql: Dialect, condition: Condition, columns: Mapping[str, _Column]) -> str:
+    """Write a knock-out's condition. Nothing is negated above a test, so NULL can stand for false."""
+    if isinstance(condition, Inequality):
+        return _inequality(sql, condition, columns)
+    if isinstance(condition, Among):
+        x = columns[condition.name].value
+        listed = ", ".join(map(sql.number, sorted(value for value in condition.values if value is not None)))
+        tests = [f"{x} IN ({listed})"] if listed else []
+        among = _joined(tests + [f"{x} IS NULL"] * (None in condition.values), every=False)
+        return among if condition.inside else f"NOT COALESCE({among}, 1 = 0)"
+    return _joined([_meets(sql, part, columns) for part in condition.parts], condition.every)
+
+
+def _inequality(sql: Dialect, inequality: Inequality, columns: Mapping[str, _Column]) -> str:
+    """Compare as `knockouts.meets` does: only amounts, and within `ROUNDING` of the terms' sizes."""
+    if len(inequality.new) > LONGEST_CHAIN:
+        raise UpstepError(
+            f"a [[refer]] rule adds up {len(inequality.new):,} features, and in SQL the limit is "
+            f"{LONGEST_CHAIN}. Give their sum a column of its own."
+        )
+    terms, tests = [], []
+    for name, factor in inequality.new.items():
+        column = columns[name]
+        terms.append(sql.times(factor, column.value))
+        tests += _not_a_code(sql, column) + [f"{column.value} >= 0"] * column.feature.categorical
+    excess = " + ".join([sql.number(-inequality.bound), *terms])
+    size = " + ".join([sql.number(abs(inequality.bound)), *(f"ABS({term})" for term in terms)])
+    sign, slack = ("<", -ROUNDING) if inequality.strict else ("<=", ROUNDING)
+    return _joined([*tests, f"{excess} {sign} {sql.times(slack, f'({size})')}"], every=True)
+
+
+def _joined(tests: Sequence[str], every: bool) -> str:
+    if len(tests) <= 1:
+        return tests[0] if tests else f"1 = {int(every)}"
+    if len(tests) > LONGEST_CHAIN:
+        tests = [_joined(tests[: len(tests) // 2], every), _joined(tests[len(tests) // 2 :], every)]
+    return "(" + f"\n  {'AND' if every else 'OR'} ".join(tests) + ")"
+
+
+def _scoring(
+    sql: Dialect, columns: Sequence[_Column], intercept: float, typical: np.ndarray | None
+) -> Iterator[Step]:
+    """Add the terms in the order that `Scorecard.score` does, so that the sums agree to the last bit."""
+    addends, total = [*(column.term for column in columns), sql.number(intercept)], []
+    kept = ["referral", *(column.term for column in columns if typical is not None)]
+    for step, start in enumerate(range(0, len(addends), LONGEST_CHAIN), 1):
+        added = "\n+ ".join(total + addends[start : start + LONGEST_CHAIN])
+        later = [column.term for column in columns[start + LONGEST_CHAIN :] if typical is None]
+        score = block("CASE WHEN referral IS NULL THEN", [added], "END AS score")
+        yield Step(
+            f"upstep_sum_{step}", "Add the terms in order, and last the intercept.", [score, *kept, *later]
+        )
+        total = ["score"]
+    reasons = "NULL"
+    if typical is not None:
+        shortfalls = [
+            (
+                sql.text(column.name),
+                f"{sql.number(usual)} - {column.term}",
+                sql.number(SHORTFALL_ROUNDING * abs(usual)),
+            )
+            for column, usual in zip(columns, typical.tolist(), strict=True)
+        ]
+        reasons = case([("score < 0", sql.largest(shortfalls, MOST_REASONS))])
+    comment = "The reasons for a denial are the terms that fall farthest below their benchmarks."
+    yield Step("upstep_answer", comment, ["score", "referral", f"{reasons} AS reasons"])
