@@ -16,8 +16,8 @@ from randomness import as_table, random_case
 
 from upstep import Policy, Spec, UpstepError
 from upstep.files.cells import NO_NUMBER_WORDS, YES_NO
-from upstep.policy.sql_categories import SETTLED
-from upstep.policy.sql_dialects import find_dialect
+from upstep.policy.sql import query
+from upstep.policy.sql.categories import SETTLED
 
 pytestmark = pytest.mark.filterwarnings("ignore::upstep.errors.ReferralWarning")
 
@@ -70,9 +70,7 @@ class Engine:
             self.connection.executemany(f"INSERT INTO {name} VALUES (?{', ?' * table.width})", rows)
 
     def answers(self, policy, name="applicants", **options):
-        found = self.run(policy.to_sql(name, dialect=self.dialect, **options))
-        order = np.argsort(found["n"])
-        return {column: [cells[row] for row in order] for column, cells in found.items()}
+        return self.run(policy.to_sql(name, dialect=self.dialect, **options))
 
     def agrees(self, policy, table, name="applicants", **options):
         """Check every added column against `decisions`, with no tolerance, and return the answers."""
@@ -276,7 +274,7 @@ def test_ties_fall_as_in_doubles(engine, kind, weight, intercept, x):
 
 
 def test_every_constant_is_read_to_the_last_bit(engine):
-    rng, sql = np.random.default_rng(0), find_dialect(engine.dialect)
+    rng, sql = np.random.default_rng(0), query.DIALECTS[engine.dialect]
     values = (rng.normal(size=10_000) * 10.0 ** rng.integers(-30, 30, 10_000)).tolist()
     rows = ", ".join(f"({sql.number(value)})" for value in values)
     assert list(engine.run(f"VALUES {rows}").values()) == [values]
@@ -484,16 +482,29 @@ def test_the_query_can_be_stored_and_filtered(engine, loan_policy, loans):
     assert found == np.flatnonzero(loan_policy.decide(table)).tolist()
 
 
-@pytest.mark.parametrize("reasons", ["cutoff", None])
-def test_a_wide_rule(engine, reasons):
-    rng, names = np.random.default_rng(0), WIDE
-    table = pl.DataFrame(rng.normal(size=(12, len(names))), names)
-    long_rule = " or ".join(f"F{place}>3" for place in range(len(names)))
-    features = {name: {} for name in names}
-    policy = rule(rng.normal(size=len(names)), 0, features, [long_rule], table)
+@pytest.mark.parametrize(
+    ("engine", "size", "reasons"),
+    [*((name, 300, "cutoff") for name in DIALECTS), ("sqlite", 1900, "cutoff"), ("sqlite", 1900, None)],
+    indirect=["engine"],
+)
+def test_a_wide_rule(engine, size, reasons):
+    rng, names = np.random.default_rng(0), [f"F{place}" for place in range(size)]
+    table = pl.DataFrame(rng.normal(size=(12, size)), names)
+    policy = rule(rng.normal(size=size), 0, {name: {} for name in names}, reference=table)
     table = pl.concat([table, table.clear(1)])
     engine.load(table)
     assert set(engine.agrees(policy, table, reasons=reasons)["decision"]) == {"approve", "deny", "refer"}
+
+
+@pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
+def test_a_knockout_with_more_tests_than_an_expression_may_be_deep(engine):
+    policy = rule([1], 0, {"x": {}}, [" or ".join(["x<0", *["x>9"] * 1200, "x==5"])])
+    assert engine.check(policy, pl.DataFrame({"x": [-1, 1, 5]}))["approved"] == [0, 1, 0]
+
+
+def test_a_column_of_dates_is_referred(engine):
+    engine.load(pl.DataFrame({"x": ["2024-01-31"]}), types={"x": "DATE"})
+    assert engine.answers(rule([1], 0, {"x": {}}))["problem"] == ["x: '2024-01-31' is not a number"]
 
 
 @pytest.mark.parametrize(

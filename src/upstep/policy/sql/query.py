@@ -10,22 +10,25 @@ from upstep.errors import UpstepError
 from upstep.people.encode import LARGEST_VALUE
 from upstep.people.referrals import SHOWN
 from upstep.policy.decisions import MOST_REASONS
-from upstep.policy.sql_categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
-from upstep.policy.sql_dialects import (
+from upstep.policy.sql.categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
+from upstep.policy.sql.dialect import (
     NOT_A_NUMBER,
     Dialect,
     Step,
     ascii_lower,
     block,
     case,
-    find_dialect,
     identifier,
     table_name,
 )
+from upstep.policy.sql.duckdb import DuckDB
+from upstep.policy.sql.postgres import PostgreSQL
+from upstep.policy.sql.sqlite import SQLite
 from upstep.response.scorecard import Scorecard, written_edge
 from upstep.spec import Feature, Spec, show
 from upstep.spec.conditions import ROUNDING, Among, Condition, Inequality
 
+DIALECTS = {"sqlite": SQLite(), "duckdb": DuckDB(), "postgres": PostgreSQL(), "postgresql": PostgreSQL()}
 # Each operator in a row deepens an expression, and SQLite and DuckDB stop at a depth of 1,000.
 LONGEST_CHAIN = 250
 SHORTFALL_ROUNDING = 1e-12  # as in `rank_reasons`: a shortfall within this share of its benchmark is none
@@ -54,7 +57,9 @@ class _Column:
 
 def to_sql(card: Scorecard, typical: np.ndarray | None, table: str, dialect: str) -> str:
     """Return a query that adds each row's answer to a table. Reasons are ranked against `typical`."""
-    sql, spec = find_dialect(dialect), card.slots.spec
+    if dialect not in DIALECTS:
+        raise UpstepError(f'dialect must be "sqlite", "duckdb" or "postgres", not {dialect!r}.')
+    sql, spec = DIALECTS[dialect], card.slots.spec
     added = _added_columns(sql, reasons=typical is not None)
     _check_columns(sql, spec.names(), added)
     columns = [
@@ -77,7 +82,11 @@ def to_sql(card: Scorecard, typical: np.ndarray | None, table: str, dialect: str
     query = sql.query(table_name(table), spec.names(), steps, added)
     if "\0" in query:
         raise UpstepError("a name, category or reason holds a NUL character, which SQL cannot. Remove it.")
-    return f"-- Written by upstep for {sql.title}. Another engine needs its own dialect.\n{query};\n"
+    return (
+        f"-- Written by upstep for {sql.title}. Another engine needs its own dialect.\n"
+        "-- The rule is in the step upstep_terms. A row is approved if its score is at least 0.\n"
+        f"{query};\n"
+    )
 
 
 def _added_columns(sql: Dialect, reasons: bool) -> dict[str, str]:
@@ -114,7 +123,11 @@ def _reading(sql: Dialect, columns: Sequence[_Column]) -> Iterator[Step]:
     for step in range(count):
         comment = f"Read the cells, step {step + 1} of {count}."
         if step == count - 1:
-            comment += " Each is now a number or a category's position; NULL if missing; NaN if no number."
+            comment += (
+                " Each is now a number, a category's position, or NULL if missing.\n"
+                f"-- Bad cells are marked: NaN is no number, {UNSEEN} an unknown category, "
+                f"{FAILED_FORMULA} a failed formula, {IN_DOUBT} a spelling in doubt."
+            )
         selected = [f"{own[step]} AS {x}" if step < len(own) else x for x, own in readings.items()]
         yield Step(f"upstep_read_{step + 1}", comment, selected)
 
@@ -142,7 +155,7 @@ def _problem(sql: Dialect, spec: Spec, columns: Sequence[_Column]) -> str:
     kinds = [
         [_unreadable(sql, column) for column in numbers_first],
         [
-            case([(_meets(sql, condition, by_name), sql.text(knockout.reason))])
+            f"-- {knockout.when!r}\n" + case([(_meets(sql, condition, by_name), sql.text(knockout.reason))])
             for knockout, condition in zip(spec.refer, spec.knockouts(), strict=True)
         ],
         [_impossible(sql, column) for column in columns],
@@ -235,16 +248,15 @@ def _scoring(
     sql: Dialect, columns: Sequence[_Column], intercept: float, typical: np.ndarray | None
 ) -> Iterator[Step]:
     """Add the terms in the order that `Scorecard.score` does, so that the sums agree to the last bit."""
-    addends, total = [*(column.term for column in columns), sql.number(intercept)], []
+    addends = [*(column.term for column in columns), sql.number(intercept)]
     kept = ["referral", *(column.term for column in columns if typical is not None)]
     for step, start in enumerate(range(0, len(addends), LONGEST_CHAIN), 1):
-        added = "\n+ ".join(total + addends[start : start + LONGEST_CHAIN])
+        added = "\n+ ".join(["score"] * (start > 0) + addends[start : start + LONGEST_CHAIN])
         later = [column.term for column in columns[start + LONGEST_CHAIN :] if typical is None]
         score = block("CASE WHEN referral IS NULL THEN", [added], "END AS score")
         yield Step(
             f"upstep_sum_{step}", "Add the terms in order, and last the intercept.", [score, *kept, *later]
         )
-        total = ["score"]
     reasons = "NULL"
     if typical is not None:
         shortfalls = [
@@ -256,5 +268,5 @@ def _scoring(
             for column, usual in zip(columns, typical.tolist(), strict=True)
         ]
         reasons = case([("score < 0", sql.largest(shortfalls, MOST_REASONS))])
-    comment = "The reasons for a denial are the terms that fall farthest below their benchmarks."
+    comment = "Reasons, if asked for, are the terms of a denial that fall farthest below their benchmarks."
     yield Step("upstep_answer", comment, ["score", "referral", f"{reasons} AS reasons"])

@@ -13,7 +13,7 @@ from functools import cache
 from upstep.files.cells import MISSING_WORDS, YES_NO
 from upstep.people.encode import _Levels
 from upstep.people.labels import label_key
-from upstep.policy.sql_dialects import SPACES, Dialect, ascii_lower, case
+from upstep.policy.sql.dialect import SPACES, Dialect, ascii_lower, case
 from upstep.spec import Feature, match_key
 
 UNSEEN, FAILED_FORMULA, IN_DOUBT = -1, -2, -3  # in place of a category's position

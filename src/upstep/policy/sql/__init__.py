@@ -1,0 +1,5 @@
+"""Export a rule as SQL, for SQLite, DuckDB or PostgreSQL."""
+
+from upstep.policy.sql.query import to_sql
+
+__all__ = ["to_sql"]
