@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::upstep.errors.ReferralWarning")
 
 DIALECTS = ["sqlite", "duckdb", "postgres"]
 WIDE = [f"F{place}" for place in range(300)]
+NEAR_HALFWAY = [0.627137, -0.982238, 0.710295493]  # between two doubles: SQLite 3.40 reads them one bit off
 FAILURES = (sqlite3.Error, duckdb.Error, psycopg.Error)
 TYPES = {
     pl.Float64: "DOUBLE PRECISION",
@@ -228,8 +229,8 @@ def test_numbers_held_as_text(engine):
         "#DIV/0!",
         "1\n2",
     ]
-    cells += [f"{value:.9f}" for value in np.random.default_rng(0).random(20_000)]
-    engine.check(rule([0.3, -5], -1, {"x": {"missing": True}}), pl.DataFrame({"x": cells}))
+    cells += map(repr, NEAR_HALFWAY)
+    engine.check(rule([0.25, -5], 0, {"x": {"missing": True}}), pl.DataFrame({"x": cells}))
 
 
 def test_a_number_in_any_other_notation_is_referred(engine):
@@ -275,7 +276,7 @@ def test_ties_fall_as_in_doubles(engine, kind, weight, intercept, x):
 
 def test_every_constant_is_read_to_the_last_bit(engine):
     rng, sql = np.random.default_rng(0), query.DIALECTS[engine.dialect]
-    values = (rng.normal(size=10_000) * 10.0 ** rng.integers(-30, 30, 10_000)).tolist()
+    values = NEAR_HALFWAY + (rng.normal(size=1000) * 10.0 ** rng.integers(-30, 30, 1000)).tolist()
     rows = ", ".join(f"({sql.number(value)})" for value in values)
     assert list(engine.run(f"VALUES {rows}").values()) == [values]
 

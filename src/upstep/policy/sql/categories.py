@@ -61,8 +61,11 @@ def _look_up(
     if feature.other is None:
         return case(branches, str(UNSEEN))
     branches.append((sql.holds(x, f"^{SETTLED}"), str(IN_DOUBT)))
-    if has_numbers:  # each engine has its own way to print a very long, large or small double
-        branches.append((sql.holds(x, "0-9", "e", "+-", "0-9"), str(IN_DOUBT)))
+    if has_numbers:  # each engine has its own way to print a very large, small or long double
+        doubt = sql.holds(x, "0-9", "e", "+-", "0-9")
+        if any(re.search(r"\d\.\d", key) for key in spellings):
+            doubt += f" OR LENGTH({x}) > 16 AND {sql.holds(x, '0-9', '.', '0-9')}"
+        branches.append((doubt, str(IN_DOUBT)))
     return case(branches, str(feature.position(feature.other)))
 
 
