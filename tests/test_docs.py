@@ -63,7 +63,7 @@ def test_links_lead_somewhere(page):
 def test_imports_run_one_way():
     for place, layer in enumerate(LAYERS):
         source = ROOT / "src/upstep"
-        for path in [*source.glob(f"{layer}.py"), *source.glob(f"{layer}/*.py")]:
+        for path in [*source.glob(f"{layer}.py"), *source.glob(f"{layer}/**/*.py")]:
             for node in ast.walk(ast.parse(path.read_text("utf-8"))):
                 if isinstance(node, ast.ImportFrom) and node.module.startswith("upstep."):
                     assert node.module.split(".")[1] not in LAYERS[place + 1 :], (

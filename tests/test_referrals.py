@@ -134,6 +134,14 @@ def test_a_stated_range_holds_in_training_and_in_advice():
     assert policy.respond(X[inside], budget=np.inf).a.max() == 0.5
 
 
+def test_a_flag_is_yes_or_no_and_an_amount_is_not_negative():
+    X, y, spec = gaussian_table(400)
+    X = X.assign(e=X.e > 2, f=np.exp(X.f).round(2))
+    policy = StrategicClassifier(spec).fit(X, y).policy_
+    problems = policy.decisions(X[:3].assign(e=[2, 1, 1], f=[1, -1, 2 * X.f.max()]))["problem"]
+    assert problems.str.slice(0, 5).to_list() == ["e: 2 ", "f: -1", None]
+
+
 KNOCKOUTS = [
     ("n == -9", [0]),
     ("n in [-9, -8]", [0, 1]),

@@ -286,7 +286,7 @@ def test_a_rule_that_approves_everyone_says_why():
         (lambda y: y, {"recourse_weight": -0.1}, "at least 0"),
         (lambda y: y, {"response": "real"}, "response must be"),
         (lambda y: y, {"class_weight": "even"}, "class_weight must be"),
-        (lambda y: np.where(y, "yes", "no"), {"class_weight": {"yse": 5}}, "names 'yse'.*Did you mean"),
+        (lambda y: np.where(y, "paid", "late"), {"class_weight": {"piad": 5}}, "'piad'.*mean 'paid'"),
         (lambda y: y, {"class_weight": {1: "5"}}, "must be above zero"),
         (lambda y: y, {"budget_range": (4, 1)}, "budget_range"),
     ],

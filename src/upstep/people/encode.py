@@ -62,12 +62,11 @@ class People:
 
 def take(people: People, rows: np.ndarray | slice) -> People:
     """Select rows by position."""
-    labelled = len(people.favorable) > 0
     return People(
         people.values[rows],
         people.first_row,
-        people.favorable[rows] if labelled else people.favorable,
-        people.weights[rows] if labelled else people.weights,
+        people.favorable[rows] if len(people.favorable) else people.favorable,
+        people.weights[rows] if len(people.weights) else people.weights,
         people.label_keys,
         {name: column[rows] for name, column in people.groups.items()},
         None if people.ids is None else people.ids[rows],
@@ -87,12 +86,14 @@ class Encoder:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self._levels = {name: _Levels(f) for name, f in spec.features.items() if f.categorical}
+        self._levels = {name: LevelFinder(f) for name, f in spec.features.items() if f.categorical}
         ranges = [f.valid or (0 if f.categorical else -np.inf, np.inf) for f in spec.features.values()]
         self._lows, self._highs = np.clip(ranges, -LARGEST_VALUE, LARGEST_VALUE).T
         self._knockouts = spec.knockouts()
 
-    def __call__(self, part: Part, labelled: bool = False, faults: Faults | None = None) -> People:
+    def __call__(
+        self, part: Part, labelled: bool = False, weighted: bool = False, faults: Faults | None = None
+    ) -> People:
         """Encode every row. `faults` holds any that the caller has found in other columns."""
         spec, faults = self.spec, faults or Faults(part.rows, part.first_row, part.source)
         if part.broken is not None:
@@ -106,7 +107,8 @@ class Encoder:
                 with np.errstate(invalid="ignore", over="ignore"):
                     rows = np.flatnonzero(meets(condition, spec.features, columns))
                 faults.add(KNOCKED_OUT, None, rows, knockout.reason)
-        favorable, weights = self._outcomes(part, faults) if labelled else (np.empty(0, bool), np.empty(0))
+        favorable = self._favorable(part, faults) if labelled else np.empty(0, bool)
+        weights = self._weights(part, faults) if labelled or weighted else np.empty(0)
         problems, referrals = faults.conclude()
         if len(problems.rows):
             values = values.copy(order="K")
@@ -114,7 +116,9 @@ class Encoder:
         ids = part.text(spec.id) if spec.id and spec.id in part.columns else None
         if ids is not None and ids.dtype == pl.String:
             ids = ids.str.strip_chars()
-        people = People(values, part.first_row, ids=ids, problems=problems, referrals=referrals)
+        people = People(
+            values, part.first_row, favorable, weights, ids=ids, problems=problems, referrals=referrals
+        )
         if not labelled:
             return people
         labels = part.text(self._label(part))
@@ -122,15 +126,13 @@ class Encoder:
             labels = labels.filter(problems.column(part.rows).is_null())
         return replace(
             people,
-            favorable=favorable,
-            weights=weights,
             label_keys=frozenset(map(label_key, labels.unique().head(1000))),
             groups={name: _group_names(part, name) for name in spec.groups if name in part.columns},
         )
 
-    def admit(self, part: Part, labelled: bool = False) -> People:
+    def admit(self, part: Part, labelled: bool = False, weighted: bool = False) -> People:
         """Encode the rows that are not referred."""
-        return admitted(self(part, labelled))
+        return admitted(self(part, labelled, weighted))
 
     def _values(self, part: Part, faults: Faults) -> np.ndarray:
         features = self.spec.features
@@ -157,21 +159,24 @@ class Encoder:
     def _label(self, part: Part) -> str:
         return LABEL if LABEL in part.columns else str(self.spec.label)
 
-    def _outcomes(self, part: Part, faults: Faults) -> tuple[np.ndarray, np.ndarray]:
+    def _favorable(self, part: Part, faults: Faults) -> np.ndarray:
         spec, label = self.spec, self._label(part)
         verdicts = _map_distinct(part, label, lambda cell: is_favorable(cell, spec.favorable))
         why = f"is not a label that can be set against {spec.favorable!r}"
         _add(faults, IMPOSSIBLE, part, label, np.isnan(verdicts), why)
-        weight = WEIGHT if WEIGHT in part.columns else spec.weight
+        return verdicts == 1
+
+    def _weights(self, part: Part, faults: Faults) -> np.ndarray:
+        weight = WEIGHT if WEIGHT in part.columns else self.spec.weight
         if weight is None or weight not in part.columns:
-            return verdicts == 1, np.ones(part.rows)
+            return np.ones(part.rows)
         weights = _numbers(part, weight, faults)
         usable = (weights >= 0) & (weights < LARGEST_VALUE)
         _add(faults, IMPOSSIBLE, part, weight, ~usable, "is not a weight of zero or more")
-        return verdicts == 1, weights
+        return weights
 
 
-class _Levels:
+class LevelFinder:
     """Finds a cell's position among a feature's levels, or NaN if it is missing."""
 
     def __init__(self, feature: Feature) -> None:

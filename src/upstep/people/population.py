@@ -63,7 +63,7 @@ class Population:
 def load_population(table: Partitions[Part], spec: Spec, labelled: bool) -> Population:
     """Pass over a table to settle all that the spec leaves to it, but for automatic bins and valid ranges."""
     spec = discover(table, spec, pool=labelled)
-    population = summarise(table.derive(partial(Encoder(spec).admit, labelled=labelled)), spec)
+    population = summarise(table.derive(partial(Encoder(spec).admit, labelled=labelled, weighted=True)), spec)
     population.census.referrals.warn("left out")
     return population
 
@@ -111,9 +111,8 @@ def scramble(numbers: np.ndarray) -> np.ndarray:
 
 
 def _classes(people: People) -> tuple[np.ndarray, np.ndarray]:
-    if len(people.favorable):
-        return people.favorable.astype(np.intp), people.weights
-    return np.zeros(len(people), np.intp), np.ones(len(people))
+    classes = people.favorable.astype(np.intp) if len(people.favorable) else np.zeros(len(people), np.intp)
+    return classes, people.weights if len(people.weights) else np.ones(len(people))
 
 
 def _count(spec: Spec, people: People) -> Census:

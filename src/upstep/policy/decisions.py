@@ -18,6 +18,7 @@ from upstep.spec import Level, Spec, show
 
 DECISIONS = ("approve", "deny", "refer")
 MOST_REASONS = 4
+SHORTFALL_ROUNDING = 1e-12  # relative: the mean of equal terms is not quite that term
 
 
 def benchmarks(reference: Reference, method: str) -> np.ndarray:
@@ -30,7 +31,7 @@ def benchmarks(reference: Reference, method: str) -> np.ndarray:
 def rank_reasons(card: Scorecard, typical: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the features that fall farthest short, and how far: (reasons, rows), padded with no feature."""
     shortfalls = np.subtract(typical, card.terms(values).T, order="C")
-    shortfalls[shortfalls <= 1e-12 * np.abs(typical)] = 0  # the mean of equal terms is not quite that term
+    shortfalls[shortfalls <= SHORTFALL_ROUNDING * np.abs(typical)] = 0
     columns, sizes, rows = [], [], np.arange(len(values))
     for _ in range(MOST_REASONS):
         worst = shortfalls.argmax(axis=1)

@@ -13,6 +13,7 @@ from upstep.policy.evidence import are_counts, effective_counts, total, weigh
 from upstep.response.scorecard import Scorecard, Slots
 from upstep.spec import Spec
 from upstep.spec.document import Document
+from upstep.spec.privacy import FEWEST_ROWS
 
 ReasonMethod = Literal["cutoff", "all"]
 # People. Those of weighted rows are scaled to the size of a plain sample that would be as sure.
@@ -22,7 +23,6 @@ Share = Annotated[float, Field(ge=0, le=1)]
 NEAR_CUTOFF = 0.1  # the lowest tenth of the approved count as "at or slightly above" the cutoff
 BANDS = (0.02, 0.1, 0.3)  # shares of the approved in which monitoring looks for bunching
 DECILES = np.linspace(0.1, 0.9, 9)
-FEWEST_BEYOND = 10  # people at or beyond an edge, on either side, so that it gives away nobody's extreme
 FEWEST_AVERAGED = 3  # people in a mean, which would otherwise give away their values
 
 
@@ -151,7 +151,7 @@ class _Ranked:
 
     def discreet(self, edges: np.ndarray) -> np.ndarray:
         """Move edges in from the extremes, or return none if the people are too few for that."""
-        fewest = FEWEST_BEYOND - 1e-6
+        fewest = FEWEST_ROWS - 1e-6
         if self.people[-1] < fewest:
             return edges[:0]
         low = self.values[np.searchsorted(self.people, fewest) - 1]

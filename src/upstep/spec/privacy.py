@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 FEWEST_ROWS = 10  # a value or a category that fewer rows share could point to a person
 OTHER = "(other)"  # the category that stands for all rare ones
-_GRID = 0.25  # in standard deviations, so that a bound does not depend on the units
+_GRID = 1.03  # a bound stands at a power of this, in standard deviations, so the units do not matter
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,6 @@ class ColumnSummary:
             return extreme
         if not self.deviation:
             return float(f"{extreme:.1g}")
-        steps = max(math.floor(abs(extreme - self.mean) / self.deviation / _GRID - 0.5), 0)
-        end = self.mean + way * steps * _GRID * self.deviation
+        distance = max(abs(extreme - self.mean) / self.deviation, 1e-9)
+        end = self.mean + way * self.deviation * _GRID ** math.floor(math.log(distance, _GRID) - 0.5)
         return float(way * math.floor(way * end)) if self.whole else end

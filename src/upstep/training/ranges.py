@@ -7,7 +7,8 @@ from upstep.spec import ColumnSummary, Feature, Spec, resolve
 from upstep.spec.decimals import round_toward
 
 MOST_STRETCH = 12  # the margin, in distances from the mean to the extreme, of the longest tails
-SURE_ROWS = 1000  # from this many rows on, a sample shows a column's ends and its sign
+SURE_ROWS = 1000  # a sample of fewer rows shows less of a tail, so its margins are wider
+SIGN_ROWS = 200  # from this many on, it shows that a column is never negative, or only yes or no
 
 
 def with_valid_ranges(spec: Spec, summaries: dict[str, ColumnSummary], rows: float, ideal: bool) -> Spec:
@@ -34,8 +35,10 @@ def _valid_range(feature: Feature, summary: ColumnSummary, rows: float) -> tuple
         end = round_toward(extreme + way * margin, way, margin / 3)
         ends.append(float(way * math.floor(way * end)) + 0.0 if summary.whole else end)
     low, high = ends
-    if summary.low == 0 or (summary.low > 0 and rows >= SURE_ROWS):
+    if summary.low == 0 or (summary.low > 0 and rows >= SIGN_ROWS):
         low = max(low, 0.0)
+    if (summary.low, summary.high, summary.whole) == (0, 1, True) and rows >= SIGN_ROWS:
+        high = 1.0
     # Whatever the spec names as a bound, an edge or a disclosed value is possible.
     named = [feature.min, feature.max, feature.disclose_value, *feature.edges]
     stated = [value for value in named if isinstance(value, int | float) and math.isfinite(value)]

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 
 from upstep.files.cells import MISSING_WORDS, YES_NO
-from upstep.people.encode import _Levels
+from upstep.people.encode import LevelFinder
 from upstep.people.labels import label_key
 from upstep.policy.sql.dialect import SPACES, Dialect, ascii_lower, case
 from upstep.spec import Feature, match_key
@@ -71,7 +71,7 @@ def _look_up(
 
 def _spellings(feature: Feature) -> dict[str, int | None]:
     """Ask the encoder about each key that it might tell from an unlisted one. None is a missing value."""
-    find, spellings = _Levels(feature), dict[str, int | None]()
+    find, spellings = LevelFinder(feature), dict[str, int | None]()
     unlisted = UNSEEN if feature.other is None else feature.position(feature.other)
     listed = [match_key(level) for level in feature.levels]
     for key in [*listed, *_variants(feature), *MISSING_WORDS, *YES_NO]:

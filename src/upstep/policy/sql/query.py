@@ -9,7 +9,7 @@ import numpy as np
 from upstep.errors import UpstepError
 from upstep.people.encode import LARGEST_VALUE
 from upstep.people.referrals import SHOWN
-from upstep.policy.decisions import MOST_REASONS
+from upstep.policy.decisions import MOST_REASONS, SHORTFALL_ROUNDING
 from upstep.policy.sql.categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
 from upstep.policy.sql.dialect import (
     NOT_A_NUMBER,
@@ -31,7 +31,6 @@ from upstep.spec.conditions import ROUNDING, Among, Condition, Inequality
 DIALECTS = {"sqlite": SQLite(), "duckdb": DuckDB(), "postgres": PostgreSQL(), "postgresql": PostgreSQL()}
 # Each operator in a row deepens an expression, and SQLite and DuckDB stop at a depth of 1,000.
 LONGEST_CHAIN = 250
-SHORTFALL_ROUNDING = 1e-12  # as in `rank_reasons`: a shortfall within this share of its benchmark is none
 
 
 @dataclass(frozen=True)
