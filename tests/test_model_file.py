@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,15 @@ def test_any_policy_survives_its_file_and_a_points_table(tmp_path, seed):
     assert (loaded.spec, loaded.weights, loaded.intercept) == (policy.spec, policy.weights, policy.intercept)
     again = Policy.from_table(policy.points_table(), policy.spec)
     np.testing.assert_allclose(again.score(table), policy.score(table) * 20 / np.log(2), atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_points_table_keeps_the_ties(seed):
+    policy, values = random_case(seed, size=6, people=200)
+    tied = Policy.from_linear(policy.coef, -replace(policy.card, intercept=0).score(values)[0], policy.spec)
+    table = as_table(policy.spec, values[:1])
+    assert tied.score(table)[0] == 0
+    assert Policy.from_table(tied.points_table(), tied.spec).decide(table)[0]
 
 
 def test_points_double_the_odds_where_they_say(loan_policy, loans):

@@ -21,6 +21,7 @@ def import_(
     data: str | None = None,
     cutoff: float | None = None,
     lower_is_better: bool = False,
+    scores: str | None = None,
     response: Response = "feasible",
     reading: Reading = None,
 ) -> None:
@@ -30,6 +31,7 @@ def import_(
     ----------
     table
         A table with the columns feature, value (a bin or category, if any), and coefficient or points.
+        What optbinning, scorecardpy and statsmodels save is read as it comes.
     out
         Where to write the model.
     data
@@ -38,6 +40,8 @@ def import_(
         The lowest total that is approved. Coefficients default to 0.
     lower_is_better
         The table scores risk, so totals at or below the cutoff are approved.
+    scores
+        A column of --data that holds the original's totals. The import is refused if it gives others.
     """
     from upstep import Policy, Spec
 
@@ -49,6 +53,7 @@ def import_(
         reference,
         cutoff=cutoff,
         lower_is_better=lower_is_better,
+        scores=scores,
         response=response,
     )
     policy.save(out)

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field, FiniteFloat, ValidationError
 
 from upstep.errors import ModelError, UpstepError
@@ -25,6 +26,22 @@ class Calibration(Document):
     intercept: FiniteFloat
 
 
+class Points(Document):
+    """The scale of an imported table. A total is `base` plus the points, and `cutoff` is a score of 0."""
+
+    base: FiniteFloat
+    cutoff: FiniteFloat
+    lower_is_better: bool = False
+
+    @property
+    def sign(self) -> int:
+        """What turns points into weights, which point toward approval."""
+        return -1 if self.lower_is_better else 1
+
+    def totals(self, scores: np.ndarray) -> np.ndarray:
+        return self.cutoff + self.sign * scores
+
+
 class ModelFile(Document):
     format: Literal["upstep-model"]
     version: Literal[1, 2]
@@ -33,6 +50,7 @@ class ModelFile(Document):
     intercept: FiniteFloat
     weights: dict[str, dict[str, FiniteFloat]]
     calibration: Calibration | None
+    points: Points | None = None
     spec: Spec
     reference: Reference | None
 

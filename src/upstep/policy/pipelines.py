@@ -4,6 +4,8 @@ Every supported step acts on one input at a time, so the score is a sum of one t
 tell the shape of each term: a line, bins or categories. The model itself is then asked for the weights.
 """
 
+import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,41 +14,62 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from upstep.errors import ModelError
+from upstep.errors import ModelError, UpstepWarning
 from upstep.files.cells import MISSING_WORDS
-from upstep.files.columns import header_key, listing
+from upstep.files.columns import listing
+from upstep.people.encode import People
 from upstep.people.labels import is_favorable
-from upstep.policy.coefficients import Imported
-from upstep.policy.steps import FAR, Input, is_missing, named_as_fitted, trace
-from upstep.spec import Feature, Spec, match_key, suggest
+from upstep.policy.originals import OBJECTS, Rows, as_level, feature_for, is_missing, number_type, precision
+from upstep.policy.probing import Probe
+from upstep.policy.seen import Seen
+from upstep.policy.steps import Input, trace
+from upstep.policy.terms import OTHER, Imported, Term, Verdicts, unscored_levels
+from upstep.spec import Spec, match_key, suggest
 
-_Term = tuple[dict[str, Any], list[float]]
+_TIE = 2.0**-40  # a score this near the cutoff, for its size, is on it but for rounding
+_HINT = (
+    "upstep has one kind of missing value, and ignores case and spacing in a category. If a column holds "
+    "both None and NaN, or several spellings, tidy it and fit again."
+)
 
 
-def read_sklearn(model: Any, spec: Spec, cutoff: float | None) -> Imported:
-    model = getattr(model, "best_estimator_", model)
+def read_sklearn(model: Any, seen: Seen, cutoff: float | None) -> Imported:
+    spec, model = seen.spec, getattr(model, "best_estimator_", model)
     classifier = model
     while isinstance(classifier, Pipeline):
         classifier = classifier[-1]
     _check_classifier(classifier)
+    sign, threshold = _sign(classifier, spec), _threshold(classifier, cutoff)
     inputs = _inputs(model, spec)
     trace(model, inputs, classifier)
-    by_name = {header_key(source.name): source for source in inputs}
-    for source in inputs:
-        if source.used and header_key(source.name) not in map(header_key, spec.features):
-            hint = suggest(source.name, spec.features)
-            raise ModelError(f"the model scores {source.name!r}, which the spec does not list.{hint}")
-        if source.linear + source.binned + (source.levels is not None) > 1:
-            raise ModelError(
-                f"the model uses {source.name!r} in more than one way: as a line, bins or categories."
-            )
+    names = [feature_for(source.name, spec) for source in inputs]
+    for source, name in zip(inputs, names, strict=True):
+        _check_input(source, name, spec)
 
-    probe = _Probe(model, inputs, _sign(classifier, spec))
-    keys, weights = {}, {}
-    for name, feature in spec.features.items():
-        source = by_name.get(header_key(name), Input(name))
-        keys[name], weights[name] = _term(probe, source, feature)
-    return Imported(keys, weights, _intercept(probe, classifier, cutoff))
+    rows = Rows(seen, single=classifier.coef_.dtype == np.float32)
+    rows.like |= {
+        name: OBJECTS for source, name in zip(inputs, names, strict=True) if name and source.objects
+    }
+    probe = Probe(model, inputs, [name and rows.like[name] for name in names], sign)
+    terms, intercept = {name: Term() for name in spec.features}, probe.origin - threshold
+    for place, (source, name) in enumerate(zip(inputs, names, strict=True)):
+        if name is None or not source.used:
+            continue
+        is_text = name in seen.categorical and not (source.linear or source.binned)
+        if source.levels is not None or is_text:
+            terms[name] = _category_term(name, probe, place, seen, rows)
+        else:
+            terms[name] = _number_term(name, probe, place, seen, rows)
+            intercept -= (terms[name].slope or 0.0) * probe.base[place]
+    _warn_of_unknown_frame(terms, rows)
+    # `predict` gives a tie to the first class, and a stated cutoff approves it.
+    intercept += _TIE * max(1, abs(intercept)) * (-sign if cutoff is None else 1)
+    given = [
+        (name if own.used else None, cell) for own, name, cell in zip(inputs, names, probe.base, strict=True)
+    ]
+    return Imported(
+        terms, intercept, original=partial(_verdicts, probe, rows, given, cutoff, threshold), hint=_HINT
+    )
 
 
 def _check_classifier(classifier: Any) -> None:
@@ -80,114 +103,134 @@ def _sign(classifier: Any, spec: Spec) -> int:
     return -1 if verdicts[0] else 1
 
 
-class _Probe:
-    """Asks the model how its score changes as one input leaves a base row."""
-
-    def __init__(self, model: Any, inputs: list[Input], sign: int) -> None:
-        self.model, self.inputs, self.sign = model, inputs, sign
-        self.base = [source.levels[0] if source.levels else _unmarked(source, 0.0) for source in inputs]
-        self.origin = float(self._score([self.base])[0])
-        self.offset = 0.0  # what the linear terms already give the base row
-
-    def gains(self, source: Input, values: list[Any]) -> list[float]:
-        if not values or not any(source is own for own in self.inputs):
-            return [0.0] * len(values)
-        rows = [
-            [value if own is source else cell for own, cell in zip(self.inputs, self.base, strict=True)]
-            for value in values
-        ]
-        return (self._score(rows) - self.origin).tolist()
-
-    def _score(self, rows: list[list[Any]]) -> np.ndarray:
-        numeric = all(isinstance(cell, int | float) for row in rows for cell in row)
-        cells = np.array(rows, dtype=float if numeric else object)
-        return self.sign * np.ravel(self.model.decision_function(named_as_fitted(self.model, cells))).astype(
-            float
-        )
-
-
-def _unmarked(source: Input, value: float) -> float:
-    while any(not is_missing(marker) and marker == value for marker in source.markers):
-        value += 1
-    return value
-
-
-def _term(probe: _Probe, source: Input, feature: Feature) -> _Term:
-    """Return the keys that the model sets on a feature, and its weights in slot order."""
-    blanks = [m for m in source.markers if is_missing(m) or match_key(m) in MISSING_WORDS][:1]
-    codes = [m for m in source.markers if not is_missing(m) and match_key(m) not in MISSING_WORDS]
-    if not source.used:
-        blanks = [0.0]  # a feature that the model ignores may be anything
-    categorical = source.levels is not None or (feature.categorical and not (source.linear or source.binned))
-    return (_category_term if categorical else _number_term)(probe, source, feature, codes, blanks)
-
-
-def _category_term(
-    probe: _Probe, source: Input, feature: Feature, codes: list[Any], blanks: list[Any]
-) -> _Term:
-    known = {match_key(level): level for level in [*(source.levels or ()), *codes]}
-    if len(known) < len(source.levels or ()):
+def _check_input(source: Input, name: str | None, spec: Spec) -> None:
+    if source.used and name is None:
+        hint = suggest(source.name, spec.features)
+        raise ModelError(f"the model scores {source.name!r}, which the spec does not list.{hint}")
+    if source.linear + source.binned + (source.levels is not None) > 1:
         raise ModelError(
-            f"the model scores categories of {source.name!r} apart that differ only in case or spacing."
+            f"the model uses {source.name!r} in more than one way: as a line, bins or categories."
         )
-    lenient = source.takes_unknown or not source.used
-    listed = [level for level in feature.levels if match_key(level) in known or lenient]
-    listed += [level for key, level in known.items() if key not in map(match_key, listed)]
-    if feature.ordered and listed != list(feature.levels):
-        raise ModelError(f"the spec and the model do not have the same categories of {source.name!r}.")
-    blanks = blanks or ([np.nan] if lenient and feature.missing else [])
-    special = tuple(code for code in (*feature.special, *codes) if match_key(code) in map(match_key, listed))
-    keys = {"categories": tuple(listed), "special": special, "min": None, "max": None, "step": None}
-    values = [known.get(match_key(level), level) for level in listed] + blanks
-    weights = probe.gains(source, values) if source.used else [0.0] * len(values)
-    return keys | {"missing": bool(blanks)}, weights
 
 
-def _number_term(
-    probe: _Probe, source: Input, feature: Feature, codes: list[Any], blanks: list[Any]
-) -> _Term:
-    codes = list(dict.fromkeys(map(float, (*feature.special, *codes))))
-    keys: dict[str, Any] = {
-        "categories": None,
-        "ordered": False,
-        "special": tuple(codes),
-        "missing": bool(blanks),
-        "bins": None,
-    }
-    if source.binned:
-        edges = np.unique(source.edges)
-        ends = np.concatenate([edges[:1] - 1 - np.abs(edges[:1]), edges, edges[-1:] + 1 + np.abs(edges[-1:])])
-        inside = (ends[:-1] + 0.382 * np.diff(ends)).tolist() or [_unmarked(source, 0.0)]
-        edges = _sharpen(probe, source, edges, np.array(inside)) if source.scaled_edges else edges
-        return keys | {"bins": tuple(edges.tolist())}, probe.gains(source, inside + codes + blanks)
-    slope = probe.gains(source, [FAR])[0] / FAR
-    at_base = slope * _unmarked(source, 0.0)
-    probe.offset += at_base
-    return keys, [slope, *(gain + at_base for gain in probe.gains(source, codes + blanks))]
-
-
-def _sharpen(probe: _Probe, source: Input, edges: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Find the last float of each bin by bisection, since rows often sit exactly on an edge."""
-    low, high = edges - 1e-6 * (edges - inside[:-1]), edges + 1e-6 * (inside[1:] - edges)
-    left, right = (np.array(probe.gains(source, ends.tolist())) for ends in (low, high))
-    for _ in range(48):
-        middle = (low + high) / 2
-        gains = np.array(probe.gains(source, middle.tolist()))
-        is_left = np.abs(gains - left) <= np.abs(gains - right)
-        low, high = np.where(is_left, middle, low), np.where(is_left, high, middle)
-    return low
-
-
-def _intercept(probe: _Probe, classifier: Any, cutoff: float | None) -> float:
-    intercept = probe.origin - probe.offset
-    if cutoff is None:  # as `predict`, which gives a tie to the first class
-        return float(np.nextafter(intercept, -np.inf)) if probe.sign > 0 else intercept
-    if not hasattr(classifier, "predict_proba"):
-        return intercept - cutoff
+def _threshold(classifier: Any, cutoff: float | None) -> float:
+    """Return the least margin that is approved."""
+    if cutoff is None or not hasattr(classifier, "predict_proba"):
+        return cutoff or 0.0
     if getattr(classifier, "loss", "log_loss") != "log_loss" or hasattr(classifier, "support_"):
         raise ModelError(
             f"the probabilities of this {type(classifier).__name__} are not logistic, so it takes no cutoff."
         )
     if not 0 < cutoff < 1:
         raise ModelError(f"cutoff is a probability of the favorable class, between 0 and 1, not {cutoff}.")
-    return intercept - float(logit(cutoff))
+    return float(logit(cutoff))
+
+
+def _warn_of_unknown_frame(terms: dict[str, Term], rows: Rows) -> None:
+    binned = [name for name, term in terms.items() if term.edges and rows.own[name] is None]
+    if single := [name for name in binned if number_type(rows.like[name]) == np.float32]:
+        warnings.warn(
+            f"In float32, the bin of a value on an edge of {listing(single)} depends on the kind of "
+            "frame that the model is given. pandas was assumed. To be sure, give that frame as reference.",
+            UpstepWarning,
+            stacklevel=2,
+        )
+
+
+def _category_term(name: str, probe: Probe, place: int, seen: Seen, rows: Rows) -> Term:
+    source = probe.inputs[place]
+    levels, codes = source.levels or [], [own for own in source.markers if not is_missing(own)]
+    cells = {match_key(as_level(cell)): cell for cell in [*codes, *levels]}
+    term, weights = Term(), dict[str, float]()
+    for cell, gain in zip([*levels, *codes], probe.gains(place, [*levels, *codes]), strict=True):
+        key = match_key(level := as_level(cell))
+        if key not in weights:
+            (term.codes if cell in codes else term.categories)[level] = weights[key] = gain
+        elif not np.isclose(weights[key], gain, rtol=1e-9, atol=1e-12):
+            raise ModelError(
+                f"the model scores categories of {source.name!r} apart that differ only in case or spacing, "
+                f"such as {level!r}. Tidy the column and fit again."
+            )
+    numbers = [cell for cell in cells.values() if not isinstance(cell, str)]
+    is_coded = numbers and all(
+        isinstance(cell, int | float | np.number | np.bool_) for cell in cells.values()
+    )
+    rows.cells[name], rows.unknown[name] = cells, 2 * float(max(np.abs(numbers))) + 2 if is_coded else OTHER
+    term.unlisted = probe.gain(place, rows.unknown[name])
+    if levels and term.unlisted is not None and (unknown := unscored_levels(name, term, seen)):
+        message = f"The model was not fitted on {listing(unknown)} of {name}, and scores that as unknown."
+        warnings.warn(message, UpstepWarning, stacklevel=2)
+    term.missing = _blank_gain(name, probe, place, seen, rows)
+    return term
+
+
+def _number_term(name: str, probe: Probe, place: int, seen: Seen, rows: Rows) -> Term:
+    source, term, at_base = probe.inputs[place], Term(), 0.0
+    if source.binned:
+        term.bins = probe.gains(place, source.inside().tolist())
+        if source.edges:  # an edge between equal weights cannot be found, and does not matter
+            matters = ~np.isclose(term.bins[:-1], term.bins[1:], rtol=0, atol=1e-12)
+            term.edges = tuple(np.where(matters, probe.edges(place), np.unique(source.edges)).tolist())
+    else:
+        term.slope = probe.slope(place)
+        at_base = term.slope * probe.base[place]
+    for code in source.markers:
+        if not (is_missing(code) or isinstance(code, str)) and (gain := probe.gain(place, code)) is not None:
+            term.codes[as_level(code)] = gain + at_base
+    gain = _blank_gain(name, probe, place, seen, rows)
+    term.missing = None if gain is None else gain + at_base
+    return term
+
+
+def _blank_gain(name: str, probe: Probe, place: int, seen: Seen, rows: Rows) -> float | None:
+    """Return the gain of a missing value, or None if the rule is to refer it.
+
+    A model may score None and NaN apart. The reference rows say which is meant, or else the model must.
+    """
+    source, own = probe.inputs[place], rows.own[name]
+    held = []
+    if own is not None and seen.has_gaps(name):
+        cells, named = np.asarray(own), rows.cells[name]
+        blanks = (c for c in cells if is_missing(c) or match_key(c) in set(MISSING_WORDS) - named.keys())
+        held = [next(blanks, np.nan) if cells.dtype.kind in "OU" else np.nan]
+    marked = [cell for cell in source.markers if is_missing(cell)]
+    if not marked and (seen.has_gaps(name) or seen.spec.features[name].missing):
+        marked = [np.nan]  # an encoder may take it for an unknown category
+    for candidates in (held, marked):
+        gains = [(cell, gain) for cell in candidates if (gain := probe.gain(place, cell)) is not None]
+        if gains and np.ptp([gain for _, gain in gains]) > 1e-9:
+            doubt = (
+                f"the model scores None and NaN in {name} apart, and no reference frame shows which is meant"
+            )
+            if seen.has_gaps(name):
+                raise ModelError(f"{doubt}. Give the rows as the frame that the model takes.")
+            warnings.warn(f"A missing value is referred: {doubt}.", UpstepWarning, stacklevel=2)
+            return None
+        if gains:
+            rows.blanks[name] = gains[0][0]
+            return gains[0][1]
+    return None
+
+
+def _verdicts(
+    probe: Probe,
+    rows: Rows,
+    inputs: list[tuple[str | None, Any]],
+    cutoff: float | None,
+    threshold: float,
+    spec: Spec,
+    people: People,
+) -> Verdicts:
+    model, favorable = probe.model, int(probe.sign > 0)
+
+    def judge(X: Any) -> Verdicts:
+        margins = probe.sign * np.ravel(model.decision_function(X))
+        if cutoff is None:
+            approved = np.ravel(model.predict(X)) == model.classes_[favorable]
+        elif hasattr(model, "predict_proba"):
+            approved = model.predict_proba(X)[:, favorable] >= cutoff
+        else:
+            approved = margins >= cutoff
+        return Verdicts(margins.astype(float) - threshold, approved, precision([margins, *probe.like]))
+
+    return rows.put(judge, inputs, probe.names, spec, people)

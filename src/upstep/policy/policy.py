@@ -1,11 +1,11 @@
 """The published rule, and all that serving needs."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -19,12 +19,11 @@ from upstep.people.encode import Encoder, People
 from upstep.people.frames import frame_part, split_part, with_values
 from upstep.people.labels import ClassWeight
 from upstep.people.partitions import Partitions, open_labelled, open_table
-from upstep.people.population import load_population
-from upstep.people.referrals import Referrals, accounted
+from upstep.people.referrals import accounted
 from upstep.people.survey import discover
-from upstep.policy import export
-from upstep.policy.advice import STATUSES, Advice, Wishes, advise, frozen_masks
-from upstep.policy.coefficients import Imported, read_coefficients
+from upstep.policy import export, importing
+from upstep.policy.advice import STATUSES, Wishes, frozen_masks
+from upstep.policy.answers import part_advice, part_advice_frame, part_approvals, part_scores, strictly
 from upstep.policy.decisions import (
     DECISIONS,
     Explanation,
@@ -34,18 +33,17 @@ from upstep.policy.decisions import (
     find_person,
 )
 from upstep.policy.evaluation import Evaluation, judge, play
-from upstep.policy.file import Calibration, ModelFile, read_model
-from upstep.policy.flipsets import Flipsets, advice_frame, count_statuses
+from upstep.policy.file import Calibration, ModelFile, Points, read_model
+from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
-from upstep.policy.reference import ReasonMethod, Reference, describe_sample
+from upstep.policy.reference import ReasonMethod, Reference
 from upstep.policy.weights import make_scorecard, named_weights
 from upstep.response.interface import ResponseName, Using, check_response, check_using
-from upstep.response.scorecard import MISSING, Scorecard
+from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec, resolve
 
 Dialect = Literal["sqlite", "duckdb", "postgres"]
 Path = str | PathLike[str]
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +60,7 @@ class Policy(Result):
     recourse_weight: float = 0.25  # the λ at which `evaluate` gives the objective
     calibration: Calibration | None = None
     reference: Reference | None = None
+    points: Points | None = None  # the scale of the points table that it was imported from
 
     def __post_init__(self) -> None:
         check_response(self.response)
@@ -76,16 +75,8 @@ class Policy(Result):
         those in `Policy.weights`. `reference` is a table of applicants, from which the spec's gaps are
         filled and reasons are judged.
         """
-        if reference is None:
-            return cls(make_scorecard(resolve(spec, None), coef, intercept), response)
-        stated = coef.get if isinstance(coef, Mapping) else lambda name: None
-        given_missing = [
-            name for name in spec.features if isinstance(own := stated(name), Mapping) and MISSING in own
-        ]
-        spec = spec.replace_features({name: {"missing": True} for name in given_missing})
-        population = load_population(open_table(reference, Columns.of(spec)), spec, labelled=False)
-        card = make_scorecard(population.spec, coef, intercept)
-        return cls(card, response, reference=population.sample.apply(partial(describe_sample, card)))
+        card, summary = importing.import_weights(coef, intercept, spec, reference)
+        return cls(card, response, reference=summary)
 
     @classmethod
     def from_sklearn(
@@ -101,15 +92,10 @@ class Policy(Result):
 
         The spec's `favorable` picks the class (by default `classes_[1]`). `cutoff` is the least probability
         of that class that is approved, or the least margin if the model has no probabilities; by default
-        decisions are those of `predict`.
+        decisions are those of `predict`. The import is checked against the model on the reference rows.
         """
-        from upstep.policy.pipelines import read_sklearn  # scikit-learn is slow to import
-
-        spec = _as_seen(spec, reference)
-        policy = cls._from_import(read_sklearn(model, spec, cutoff), spec, reference, response)
-        if spec.favorable is None:
-            return policy.with_spec(favorable=np.asarray(model.classes_).tolist()[1])
-        return policy
+        card, summary = importing.import_sklearn(model, spec, reference, cutoff)
+        return cls(card, response, reference=summary)
 
     @classmethod
     def from_table(
@@ -120,23 +106,25 @@ class Policy(Result):
         *,
         cutoff: float | None = None,
         lower_is_better: bool = False,
+        scores: str | None = None,
         response: ResponseName = "feasible",
     ) -> Self:
-        """Wrap a table of coefficients or points, which approves totals from `cutoff` up (or down)."""
-        spec = _as_seen(spec, reference)
-        return cls._from_import(
-            read_coefficients(table, spec, cutoff, lower_is_better), spec, reference, response
-        )
+        """Wrap a table of coefficients or points, which approves totals from `cutoff` up (or down).
 
-    @classmethod
-    def _from_import(cls, rule: Imported, spec: Spec, reference: Any, response: ResponseName) -> Self:
-        weights = np.concatenate([rule.weights[name] for name in spec.features])
-        return cls.from_linear(weights, rule.intercept, spec.replace_features(rule.keys), reference, response)
+        It may be optbinning's fitted Scorecard or its table, scorecardpy's card, or statsmodels' `params` or
+        `summary2()`. `scores` names a column of the reference that holds the original's totals, as a check.
+        """
+        card, summary, points = importing.import_table(
+            table, spec, reference, cutoff, lower_is_better, scores
+        )
+        return cls(card, response, reference=summary, points=points)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         model, card = read_model(path)
-        return cls(card, model.response, model.recourse_weight, model.calibration, model.reference)
+        return cls(
+            card, model.response, model.recourse_weight, model.calibration, model.reference, model.points
+        )
 
     def save(self, path: Path) -> None:
         model = ModelFile(
@@ -147,6 +135,7 @@ class Policy(Result):
             intercept=self.intercept,
             weights=self.weights,
             calibration=self.calibration,
+            points=self.points,
             spec=self.spec,
             reference=self.reference,
         )
@@ -186,7 +175,7 @@ class Policy(Result):
 
     def score(self, X: Any, *, client: Any = None) -> np.ndarray:
         """Return each row's score, or NaN if it is referred. Approval takes 0 or more."""
-        return np.concatenate(_strictly(self._open(X, client).map(partial(_score, self.game), "Scoring")))
+        return np.concatenate(strictly(self._open(X, client).map(partial(part_scores, self.game), "Scoring")))
 
     def decide(self, X: Any, *, client: Any = None) -> np.ndarray:
         """Return whether each row is approved as it stands.
@@ -194,7 +183,9 @@ class Policy(Result):
         A referred row is not, and brings a warning. A cell that cannot be read is an error here, since
         False would pass for a denial; `decisions` refers its row.
         """
-        return np.concatenate(_strictly(self._open(X, client).map(partial(_decide, self.game), "Deciding")))
+        return np.concatenate(
+            strictly(self._open(X, client).map(partial(part_approvals, self.game), "Deciding"))
+        )
 
     def favorable_probability(self, X: Any, *, client: Any = None) -> np.ndarray:
         """Return the calibrated chance of a favorable label, for people who have not moved."""
@@ -231,7 +222,7 @@ class Policy(Result):
         parts = split_part(frame_part(X, Columns.of(self.spec)))
         budget, everyone = (
             self._budget(budget),
-            _strictly((own, own.referrals) for own in map(self.game.encoder, parts)),
+            strictly((own, own.referrals) for own in map(self.game.encoder, parts)),
         )
         old = np.concatenate([people.values for people in everyone])
         new = np.concatenate([self.game.respond(people, using, budget) for people in everyone])
@@ -271,7 +262,7 @@ class Policy(Result):
         """
         masks = frozen_masks(frozen, self.spec)
         wishes = Wishes(using, max_changes, alternatives, margin, time_limit, masks, frozen_column)
-        result = Flipsets(self.game, list(self._advise(X, wishes, _advice, client)))
+        result = Flipsets(self.game, list(self._advise(X, wishes, part_advice, client)))
         for name, mask in masks.items():
             if not isinstance(mask, bool) and len(mask) != len(result):
                 raise DataError(f"frozen[{name!r}] has {len(mask):,} values for {len(result):,} rows.")
@@ -286,7 +277,7 @@ class Policy(Result):
             counts[:] += result[1]
             return result[0]
 
-        write_table(path, map(counted, self._advise(X, wishes, _advice_frame, client)))
+        write_table(path, map(counted, self._advise(X, wishes, part_advice_frame, client)))
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 
     def explain(
@@ -341,8 +332,9 @@ class Policy(Result):
     def points_table(
         self, base_points: float = 600, base_odds: float = 50, double_odds: float = 20
     ) -> pl.DataFrame:
-        """Return the rule in points: `base_points` at favorable odds of `base_odds` to 1."""
-        return export.points_table(self.card, self.calibration, base_points, base_odds, double_odds)
+        """Return the points as imported, or else with `base_points` at favorable odds of `base_odds` to 1."""
+        scale = base_points, base_odds, double_odds
+        return export.points_table(self.card, self.calibration, self.points, scale)
 
     def to_sql(
         self,
@@ -394,46 +386,3 @@ class Policy(Result):
         if budget is not None and not 0 <= budget <= math.inf:
             raise UpstepError(f"budget must be zero or more, not {budget}.")
         return self.spec.budget if budget is None else float(budget)
-
-
-def _as_seen(spec: Spec, reference: Any) -> Spec:
-    """Add the reference rows' categories, and note which of those have missing values."""
-    if reference is None:
-        return spec
-    table = open_table(reference, Columns.of(spec))
-    spec = discover(table, spec)
-    gaps = np.any(list(table.map(lambda part: np.isnan(Encoder(spec)(part).values).any(axis=0))), axis=0)
-    return spec.replace_features(
-        {name: {"missing": True} for name, gap in zip(spec.features, gaps, strict=True) if gap}
-    )
-
-
-def _strictly(results: Iterable[tuple[T, Referrals]]) -> list[T]:
-    """Gather answers that have no place for a row's problem."""
-    answers, accounts = zip(*results, strict=True)
-    total = sum(accounts[1:], accounts[0])
-    total.stop_if_unreadable()
-    total.announce()
-    return list(answers)
-
-
-def _score(game: Game, part: Part) -> tuple[np.ndarray, Referrals]:
-    people = game.encoder(part)
-    return game.scores(people), people.referrals
-
-
-def _decide(game: Game, part: Part) -> tuple[np.ndarray, Referrals]:
-    scores, referrals = _score(game, part)
-    return scores >= 0, referrals
-
-
-def _advice(game: Game, wishes: Wishes, part: Part) -> tuple[Advice, Referrals]:
-    result = advise(game, wishes, part)
-    return result, result.referrals
-
-
-def _advice_frame(
-    game: Game, wishes: Wishes, part: Part
-) -> tuple[tuple[pl.DataFrame, np.ndarray], Referrals]:
-    result = advise(game, wishes, part)
-    return (advice_frame(game, result), count_statuses(result)), result.referrals

@@ -1,6 +1,7 @@
 """Follow each input through scikit-learn's steps, to learn whether it ends as a line, bins or categories."""
 
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from upstep.errors import ModelError
-from upstep.spec import match_key
+from upstep.policy.originals import as_input, is_missing
 
 _SCALERS = (
     preprocessing.StandardScaler,
@@ -29,16 +30,24 @@ class Input:
 
     name: str
     linear: bool = False
-    edges: list[float] = field(default_factory=list)
-    scaled_edges: bool = False  # so they are known only to within rounding
+    edges: list[float] = field(default_factory=list)  # to within rounding
     binned: bool = False
     levels: list[Any] | None = None
-    takes_unknown: bool = False
+    objects: bool = False  # an encoder was fitted on objects, and may take nothing else
     markers: list[Any] = field(default_factory=list)  # values that an imputer or encoder takes for missing
 
     @property
     def used(self) -> bool:
         return self.linear or self.binned or self.levels is not None or bool(self.markers)
+
+    def inside(self) -> np.ndarray:
+        """Return an ordinary value well inside each bin, or just one if there are no bins."""
+        edges = np.unique(self.edges)
+        ends = np.concatenate([edges[:1] - 1 - np.abs(edges[:1]), edges, edges[-1:] + 1 + np.abs(edges[-1:])])
+        if len(edges):
+            return np.maximum(ends[:-1] + 0.381966 * np.diff(ends), np.nextafter(ends[:-1], np.inf))
+        codes = [marker for marker in self.markers if not is_missing(marker)]
+        return np.array([next(value for value in count() if value not in codes)], float)
 
 
 @dataclass(frozen=True)
@@ -86,9 +95,8 @@ def _follow(step: Any, columns: _Columns, classifier: Any) -> _Columns:
     if isinstance(step, SelectorMixin):
         return [columns[place] for place in step.get_support(indices=True)]
     if isinstance(step, _SCALERS) and not getattr(step, "clip", False):
-        shifts, ends = np.asarray(
-            step.transform(named_as_fitted(step, np.outer([0, FAR], np.ones(len(columns)))))
-        )
+        cells = [np.array([0, FAR])] * len(columns)
+        shifts, ends = np.asarray(step.transform(as_input(cells, getattr(step, "feature_names_in_", None))))
         scales = (ends - shifts) / FAR
         return [
             f and replace(f, scale=f.scale * a, shift=f.shift * a + b)
@@ -105,14 +113,14 @@ def _follow(step: Any, columns: _Columns, classifier: Any) -> _Columns:
             )
             flow.source.edges += [float((end - flow.shift) / flow.scale) for end in ends]
             flow.source.binned = True
-            flow.source.scaled_edges |= flow != _Flow(flow.source)
         return [None] * len(step.get_feature_names_out())
     if isinstance(step, _ENCODERS) and all(flow == _Flow(flow.source) for _, flow in flows):
         for place, flow in flows:
-            known = step.categories_[place].tolist()
+            known = list(step.categories_[place])
             flow.source.markers += [level for level in known if is_missing(level)]
-            flow.source.levels = [level for level in known if not is_missing(level)]
-            flow.source.takes_unknown = getattr(step, "handle_unknown", "ignore") != "error"
+            levels = [*(flow.source.levels or ()), *(level for level in known if not is_missing(level))]
+            flow.source.objects |= step.categories_[place].dtype == object
+            flow.source.levels = list(dict.fromkeys(levels))
         return [None] * len(step.get_feature_names_out())
     raise ModelError(
         f"the step {type(step).__name__} is not supported as it is set up. upstep reads scalers that do not "
@@ -127,7 +135,7 @@ def _unweighted(columns: _Columns, step: Any) -> _Columns:
     return columns
 
 
-def _pick(step: ColumnTransformer, selection: Any, count: int) -> list[int]:
+def _pick(step: ColumnTransformer, selection: Any, width: int) -> list[int]:
     names = list(getattr(step, "feature_names_in_", ()))
     if isinstance(selection, slice) and (isinstance(selection.start, str) or isinstance(selection.stop, str)):
         start = selection.start and names.index(selection.start)
@@ -137,7 +145,7 @@ def _pick(step: ColumnTransformer, selection: Any, count: int) -> list[int]:
         selection = [
             names.index(item) if isinstance(item, str) else item for item in np.atleast_1d(selection)
         ]
-    return np.arange(count)[selection].tolist() if selection else []
+    return np.arange(width)[selection].tolist() if selection else []
 
 
 def _impute(step: SimpleImputer | MissingIndicator, columns: _Columns) -> _Columns:
@@ -155,22 +163,3 @@ def _impute(step: SimpleImputer | MissingIndicator, columns: _Columns) -> _Colum
         ]
         return kept + [None] * (len(step.get_feature_names_out()) - len(kept))
     return [None] * len(step.get_feature_names_out())
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or match_key(value) == "nan" or type(value).__name__ == "NAType"
-
-
-def named_as_fitted(step: Any, cells: np.ndarray) -> Any:
-    if not hasattr(step, "feature_names_in_"):
-        return cells
-    import pandas as pd  # scikit-learn's encoders tell missing values apart as pandas holds them
-
-    return pd.DataFrame(
-        {
-            name: pd.Series(
-                list(column), dtype=None if all(isinstance(c, int | float) for c in column) else object
-            )
-            for name, column in zip(step.feature_names_in_, cells.T, strict=True)
-        }
-    )
