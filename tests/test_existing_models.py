@@ -234,6 +234,15 @@ def test_categories_of_any_type(cells):
     )
 
 
+def test_float32_categories():
+    X, y = plain_rows()
+    X = X[["a"]].astype("float32")
+    model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X, y)
+    policy = Policy.from_sklearn(model, plain_spec("a"), X)
+    assert_same(policy, model, X)
+    assert "0.3" in policy.weights["a"]
+
+
 class Rounder(StandardScaler):
     def transform(self, X):
         return np.round(super().transform(X))

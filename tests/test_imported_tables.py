@@ -114,9 +114,9 @@ def test_optbinning_table_as_it_comes(tmp_path, people, scorecard, style, form):
     ],
     ids=lambda bin: " ".join(str(bin).split()),
 )
-def test_a_bin_of_categories_however_it_prints(tmp_path, bin):
-    table = pd.DataFrame({"Variable": "x", "Bin": [str(bin), "['C']"], "Points": [7, 3]})
-    policy = Policy.from_table(saved(table, tmp_path), spec_of("x"), cutoff=0)
+def test_a_bin_of_categories_however_it_prints(bin):
+    table = {"Variable": ["x", "x"], "Bin": [str(bin), "['C']"], "Points": [7, 3]}
+    policy = Policy.from_table(table, spec_of("x"), cutoff=0)
     assert policy.score(pd.DataFrame({"x": [*map(str, bin), "C"]})).tolist() == [7, 7, 3]
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from upstep.errors import ModelError
 from upstep.files.columns import Columns, header_key, listing
 from upstep.files.part import Part
-from upstep.people.frames import column_names
+from upstep.people.frames import column_names, has_names
 from upstep.people.partitions import open_table
 
 _TERM = ("feature", "variable", "term", "name", "characteristic", "predictor")
@@ -31,8 +31,7 @@ class Line:
 def read_lines(source: Any) -> tuple[list[Line], bool]:
     """Return a table's lines, and whether their weights are points."""
     source = _as_table(source)
-    is_frame = hasattr(source, "columns")
-    names = tuple(map(str, column_names(source))) if is_frame else (*_TERM, *_WEIGHT, *_LABEL)
+    names = tuple(map(str, column_names(source))) if has_names(source) else (*_TERM, *_WEIGHT, *_LABEL)
     parts: list[Part] = list(open_table(source, Columns(optional=names, everything=True)).map(_same))
     header = list(parts[0].columns)
     found = {header_key(name): name for name in header}
@@ -83,8 +82,6 @@ def _as_table(source: Any) -> Any:
             return pl.concat(map(_from_pandas, source.values()), how="diagonal_relaxed")
         if all(isinstance(weight, Real) for weight in source.values()):
             return pl.DataFrame({"term": list(map(str, source)), "coef": list(map(float, source.values()))})
-    if isinstance(source, Mapping | list):
-        return pl.DataFrame(source, strict=False, infer_schema_length=None)
     if hasattr(source, "iloc"):
         return _from_pandas(source.to_frame() if source.ndim == 1 else source)
     if hasattr(source, "predict") and not hasattr(source, "columns"):

@@ -16,10 +16,11 @@ from upstep.files.columns import Columns
 from upstep.files.part import Part
 from upstep.files.write import write_table, write_text
 from upstep.people.encode import Encoder, People
-from upstep.people.frames import frame_part, split_part, with_values
+from upstep.people.frames import frame_part
 from upstep.people.labels import ClassWeight
 from upstep.people.partitions import Partitions, open_labelled, open_table
 from upstep.people.referrals import accounted
+from upstep.people.rewriting import with_values
 from upstep.people.survey import discover
 from upstep.policy import export, importing
 from upstep.policy.advice import STATUSES, Wishes, frozen_masks
@@ -219,7 +220,7 @@ class Policy(Result):
         check_using(using)
         if isinstance(X, str | PathLike):
             raise DataError("respond takes a frame or an array. For a file, use flipsets.")
-        parts = split_part(frame_part(X, Columns.of(self.spec)))
+        parts = frame_part(X, Columns.of(self.spec)).split()
         budget, everyone = (
             self._budget(budget),
             strictly((own, own.referrals) for own in map(self.game.encoder, parts)),

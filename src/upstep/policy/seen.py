@@ -5,13 +5,12 @@ from collections import Counter
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from upstep.files.cells import MISSING_WORDS, is_spreadsheet_error
 from upstep.files.columns import Columns, locate
 from upstep.files.part import Part
-from upstep.people.frames import column_names
+from upstep.people.frames import column_names, has_names
 from upstep.people.partitions import open_table
 from upstep.people.survey import discover
 from upstep.spec import Level, Spec, match_key
@@ -79,16 +78,14 @@ class Seen:
 
     def column(self, name: str) -> Any:
         """Return a feature's cells with the types that a frame or array gives them, or else None."""
-        rows = self.reference
-        if isinstance(rows, np.ndarray):
-            return rows[:, self.spec.names().index(name)]
+        rows, names = self.reference, self.spec.names()
         library = type(rows).__module__.partition(".")[0]
-        if library not in ("pandas", "polars", "pyarrow") or not hasattr(rows, "shape"):
+        if library not in ("numpy", "pandas", "polars", "pyarrow") or len(getattr(rows, "shape", ())) != 2:
             return None
+        if not has_names(rows, names):
+            return getattr(rows, "iloc", rows)[:, names.index(name)]
         header = column_names(rows)
-        by_position = header == list(range(len(header))) and name not in map(str, header)
-        place = self.spec.names().index(name) if by_position else locate(header, Columns((name,)))[name]
-        return rows[header[place]]
+        return rows[header[locate(header, Columns((name,)))[name]]]
 
 
 def _count(names: list[str], part: Part) -> dict[str, tuple[Counter[str], bool, bool]]:
@@ -99,6 +96,6 @@ def _count(names: list[str], part: Part) -> dict[str, tuple[Counter[str], bool, 
         found[name] = (
             Counter(dict(counts.iter_rows())),
             cells.has_nulls(),
-            part.series(name).dtype == pl.Float32,
+            part.is_single(name),
         )
     return found
