@@ -234,11 +234,12 @@ def test_categories_of_any_type(cells):
     )
 
 
-def test_float32_categories():
+@pytest.mark.parametrize("beside", ["float32", "int64"])
+def test_float32_categories(beside):
     X, y = plain_rows()
-    X = X[["a"]].astype("float32")
+    X = X[["a", "k"]].astype({"a": "float32", "k": beside})
     model = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(X, y)
-    policy = Policy.from_sklearn(model, plain_spec("a"), X)
+    policy = Policy.from_sklearn(model, plain_spec("a", "k"), X)
     assert_same(policy, model, X)
     assert "0.3" in policy.weights["a"]
 

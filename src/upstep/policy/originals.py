@@ -103,8 +103,14 @@ def is_missing(value: Any) -> bool:
     )
 
 
-def as_level(value: Any) -> Level:
-    """Return a model's category as a spec holds it. A narrow float is the decimal that it prints as."""
+def as_level(value: Any, like: Any = None) -> Level:
+    """Return a model's category as a spec holds it: a float as it prints in the type of the column `like`."""
+    if (
+        isinstance(value, float)
+        and (dtype := number_type(like)).kind == "f"
+        and float(dtype.type(value)) == value
+    ):
+        value = dtype.type(value)
     if isinstance(value, np.floating):
         return float(str(value))
     value = value.item() if isinstance(value, np.generic) else value

@@ -140,10 +140,10 @@ def _warn_of_unknown_frame(terms: dict[str, Term], rows: Rows) -> None:
 def _category_term(name: str, probe: Probe, place: int, seen: Seen, rows: Rows) -> Term:
     source = probe.inputs[place]
     levels, codes = source.levels or [], [own for own in source.markers if not is_missing(own)]
-    cells = {match_key(as_level(cell)): cell for cell in [*codes, *levels]}
+    cells = {match_key(as_level(cell, rows.own[name])): cell for cell in [*codes, *levels]}
     term, weights = Term(), dict[str, float]()
     for cell, gain in zip([*levels, *codes], probe.gains(place, [*levels, *codes]), strict=True):
-        key = match_key(level := as_level(cell))
+        key = match_key(level := as_level(cell, rows.own[name]))
         if key not in weights:
             (term.codes if cell in codes else term.categories)[level] = weights[key] = gain
         elif not np.isclose(weights[key], gain, rtol=1e-9, atol=1e-12):
