@@ -20,6 +20,7 @@ PUBLIC = {
     "credit_rules": ("credit.csv", SHARED / "specs/credit_rules.toml"),
     "german": ("german.csv", SHARED / "specs/german.toml"),
     "spambase": ("spambase.csv", SHARED / "specs/spambase.toml"),
+    "heloc": ("heloc.csv", SHARED / "specs/heloc.toml"),
     "hmeq": ("hmeq.csv", ROOT / "docs/examples/hmeq.toml"),
     "adult": ("adult.data", ROOT / "docs/examples/adult.toml"),
     "credit_scoring": ("CreditScoring.csv", ROOT / "benchmarks/specs/credit_scoring.toml"),

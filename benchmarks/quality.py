@@ -115,9 +115,34 @@ def binning():
     return Grid("AUC on HMEQ with nobody able to move", ["Score", "AUC", "Target", ""], rows)
 
 
+def referrals():
+    rows = []
+    for name in ("credit", "credit_raw", "german", "spambase", "heloc", "hmeq", "adult", "credit_scoring"):
+        spec, frame = table(name)
+        decisions = pl.concat(
+            baselines.logistic_regression(spec, past).decisions(test) for past, test in folds(frame)
+        )
+        problems = decisions["problem"].drop_nulls()
+        far = int(problems.str.contains("valid range").sum())
+        share = far / len(frame)
+        rows.append(
+            [
+                name,
+                f"{len(frame):,}",
+                f"{far}",
+                f"{share:.3%}",
+                verdict(share <= 0.001),
+                f"{len(problems) - far}",
+            ]
+        )
+    header = ["Table", "Rows", "Out of range", "Share", "At most 0.1%", "For another cause"]
+    return Grid("Held-out rows that are referred, with default ranges", header, rows)
+
+
 def measure():
     yield objectives("ideal", TARGETS["ideal"])
     yield accuracies()
     yield objectives("feasible", [*TARGETS["feasible"], *OTHERS])
     yield robustness()
     yield binning()
+    yield referrals()

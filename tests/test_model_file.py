@@ -9,6 +9,8 @@ from randomness import as_table, random_case
 
 from upstep import ModelError, Policy
 
+FORMATS = Path(__file__).parent / "formats"
+
 
 @pytest.mark.parametrize("seed", range(20))
 def test_any_policy_survives_its_file_and_a_points_table(tmp_path, seed):
@@ -46,11 +48,24 @@ def test_a_trained_policy_survives_its_file_and_pickling(tmp_path, loan_policy, 
         loan_policy.coef[0] = 1
 
 
-def test_a_model_of_format_version_1_opens_whole(tmp_path):
-    saved = Path(__file__).parent / "formats/model-1.json"
-    policy = Policy.load(saved)
-    policy.save(tmp_path / "again.json")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_each_format_opens_whole(tmp_path, version):
+    saved = FORMATS / f"model-{version}.json"
+    Policy.load(saved).save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(saved.read_text()) | {"version": 2}
+
+
+def test_a_model_of_format_1_keeps_its_scores_advice_and_figures():
+    """The answers are those of the release that wrote the model, for synthetic applicants."""
+    policy, answers = (
+        Policy.load(FORMATS / "model-1.json"),
+        json.loads((FORMATS / "answers-1.json").read_text()),
+    )
+    table, scores, reasons, advice = map(list, zip(*(row.values() for row in answers["rows"]), strict=True))
+    assert policy.score(table).tolist() == scores
+    assert list(map(list, policy.decisions(table).select("^reason_.*$").rows())) == reasons
+    assert list(map(str, policy.flipsets(table, alternatives=2))) == advice
+    assert policy.evaluate(table).figures() == pytest.approx(answers["figures"] | {"referred": 0})
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,19 @@ def mixed(*runs):
     return [value for value, rows in runs for _ in range(rows)]
 
 
+def test_an_import_takes_the_weights_of_its_reference(loan_policy):
+    table = synthetic_applicants(20_000, seed=9)
+    oversampled = table.filter((pl.col("Repaid") == "no") | (pl.int_range(pl.len()) % 4 == 0))
+    reference = oversampled.with_columns(w=pl.when(Repaid="no").then(0.25).otherwise(1.0))
+    fresh = synthetic_applicants(3000, seed=10)
+    for weight, alarm in ((None, True), ("w", False)):
+        spec = loan_policy.spec.replace(weight=weight)
+        assert (
+            monitor(Policy.from_linear(loan_policy.coef, loan_policy.intercept, spec, reference), fresh).alarm
+            == alarm
+        )
+
+
 def test_the_monitor_fires_on_responses_and_drift(usual_policy):
     fresh = synthetic_applicants(2000, seed=5)
     some_respond = pl.concat([usual_policy.respond(fresh[:500]), fresh[500:]])

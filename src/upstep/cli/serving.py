@@ -152,8 +152,7 @@ def export(
     policy = load(model)
     check_output(out, model)
     if out.suffix.lower() == ".sql":
-        engine = "postgres" if dialect == "postgresql" else dialect
-        write_text(out, policy.to_sql(table, dialect=engine, reasons=reasons))
+        write_text(out, policy.to_sql(table, dialect=dialect, reasons=reasons))
     else:
         write_table(out, [policy.points_table(base_points, base_odds, double_odds)])
     say(f"Wrote {out}.")

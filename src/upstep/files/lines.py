@@ -47,7 +47,7 @@ def _close_quotes(text: str, delimiter: str, width: int | None) -> str:
             # Two stray quotes look like one long cell, but each line that they take in is a whole row.
             opening = max(text.rfind(own, max(cell.start() - 2**16, 0), cell.start()) for own in "\r\n") + 1
             whole = _REST_OF_LINE.match(text, end).end()  # type: ignore[union-attr]
-            if all(line.count(delimiter) >= width - 1 for line in text[opening:whole].splitlines() if line):
+            if all(line.count(delimiter) == width - 1 for line in text[opening:whole].splitlines() if line):
                 raise DataError(
                     f"the quote before {lines[0][:40]!r} takes in further lines that look like rows. "
                     "Close it, or remove it."

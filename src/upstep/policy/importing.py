@@ -17,11 +17,12 @@ from upstep.policy.coefficients import read_coefficients
 from upstep.policy.file import Points
 from upstep.policy.optimal_bins import is_fitted_scorecard, read_fitted_scorecard
 from upstep.policy.reference import Reference, describe_sample
-from upstep.policy.seen import FEWEST_NAMED, Seen
+from upstep.policy.seen import Seen
 from upstep.policy.terms import Imported, Verdicts, fit_term
 from upstep.policy.weights import make_scorecard
 from upstep.response.scorecard import MISSING, Scorecard
 from upstep.spec import Spec, match_key, resolve
+from upstep.spec.privacy import FEWEST_ROWS
 
 # Scores agree if they differ by less than this share of the sizes of their terms,
 AGREEMENT = 1e-9
@@ -46,7 +47,7 @@ def import_weights(coef: Any, intercept: Any, spec: Spec, reference: Any) -> Mad
         for name in unnamed:
             if seen.private(name) & set(map(match_key, card.slots.spec.features[name].levels)):
                 raise ModelError(
-                    f"{name} has a category with under {FEWEST_NAMED} reference rows, which a model names "
+                    f"{name} has a category with under {FEWEST_ROWS} reference rows, which a model names "
                     "only if you do. Give the weights by category, or list the categories in the spec."
                 )
     return card, _describe(card, population)
@@ -97,12 +98,18 @@ def _finish(rule: Imported, seen: Seen, scores: str | None = None, scale: Points
 def _card(coef: Any, intercept: Any, spec: Spec, reference: Any) -> tuple[Scorecard, Population | None]:
     if reference is None:
         return make_scorecard(resolve(spec, None), coef, intercept), None
-    population = load_population(open_table(reference, Columns.of(spec)), spec, labelled=False)
+    population = load_population(
+        open_table(reference, Columns.of(spec, (), [spec.weight])), spec, labelled=False
+    )
     return make_scorecard(population.spec, coef, intercept), population
 
 
 def _describe(card: Scorecard, population: Population | None) -> Reference | None:
-    return None if population is None else population.sample.apply(partial(describe_sample, card))
+    return (
+        None
+        if population is None
+        else population.sample.apply(partial(describe_sample, card, census=population.census))
+    )
 
 
 def _checked(card: Scorecard, judged: _Judged, hint: str, scale: Points | None) -> Scorecard:

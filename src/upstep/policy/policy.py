@@ -43,7 +43,7 @@ from upstep.response.interface import ResponseName, Using, check_response, check
 from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec, resolve
 
-Dialect = Literal["sqlite", "duckdb", "postgres"]
+Dialect = Literal["sqlite", "duckdb", "postgres", "postgresql"]
 Path = str | PathLike[str]
 
 

@@ -15,8 +15,7 @@ from upstep.people.partitions import open_table
 from upstep.people.survey import discover
 from upstep.spec import Level, Spec, match_key
 from upstep.spec.limits import MAX_LEVELS
-
-FEWEST_NAMED = 10  # the name of a category with fewer rows could point to a person
+from upstep.spec.privacy import FEWEST_ROWS
 
 
 class Seen:
@@ -66,7 +65,7 @@ class Seen:
         costs = feature.switch_cost if isinstance(feature.switch_cost, dict) else {}
         stated = [*feature.levels, *feature.special, feature.disclose_value, *costs]
         stated += [level for targets in costs.values() for level in targets]
-        rare = {key for key, count in counts.items() if count < FEWEST_NAMED}
+        rare = {key for key, count in counts.items() if count < FEWEST_ROWS}
         return rare - set(map(match_key, stated)) - self._literals
 
     @cached_property

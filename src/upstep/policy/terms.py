@@ -16,8 +16,7 @@ from upstep.policy.seen import Seen
 from upstep.spec import Feature, Level, Spec, match_key
 from upstep.spec.conditions import Inequality, named_in, parse_condition, tests
 from upstep.spec.feature import NUMERIC_KEYS
-
-OTHER = "(other)"
+from upstep.spec.privacy import OTHER
 
 
 @dataclass
