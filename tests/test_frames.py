@@ -101,6 +101,7 @@ def test_records_work_wherever_a_table_does(loans, loan_spec, loan_policy):
             "deny",
             loan_policy.explain(loans, row).reasons,
         )
+    assert loan_policy.decisions(loans.to_pandas().to_dict()).equals(loan_policy.decisions(loans))
     assert loan_policy.decide([]).shape == (0,)
 
 

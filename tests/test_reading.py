@@ -157,6 +157,7 @@ def test_a_row_is_left_out_only_on_proof(tmp_path, text, ids):
         ("3.5", "3,5", 0, "has 7 cells"),
         ("3.5", '"3,5"', 0, "Rate: '3,5' is not a number"),
         ("12,1,", "1,", 2, "has 5 cells"),
+        ("3.5,1,Café,1", "3,5,1,Café,", 0, "has 7 cells"),
         ("-850", '"-850', 1, "Loan Amount: '\"-850' is not a number"),
     ],
 )
@@ -407,6 +408,16 @@ def test_hive_folders_keep_their_columns(tmp_path, pattern):
     people = read(f"{tmp_path}/hive{pattern}")
     np.testing.assert_array_equal(people.values[np.argsort(people.values[:, 0])], sorted(VALUES))
     assert set(read_table(f"{tmp_path}/hive{pattern}").columns) == set(table.columns)
+
+
+def test_an_id_may_be_a_number_in_one_file_and_text_in_another(tmp_path):
+    table = read_table(saved(tmp_path, CLEAN), SPEC)
+    table[2].cast({"ID": pl.Int32}).write_parquet(tmp_path / "a.parquet")
+    table[1].write_parquet(tmp_path / "b.parquet")
+    assert read_table(f"{tmp_path}/*.parquet", SPEC)["ID"].to_list() == ["9", "#8"]
+    assert [part.series("ID").dtype for part in open_table(tmp_path, Columns.of(SPEC, ["ID"])).parts] == [
+        pl.String
+    ] * 3
 
 
 def test_binary_and_uuid_ids_are_text(tmp_path):

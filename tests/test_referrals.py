@@ -134,6 +134,15 @@ def test_a_stated_range_holds_in_training_and_in_advice():
     assert policy.respond(X[inside], budget=np.inf).a.max() == 0.5
 
 
+def test_a_word_for_no_is_no_amount(loan_policy, loans):
+    table = loans[:3].with_columns(DebtToIncome=pl.Series(["F", " no", "0"]))
+    assert loan_policy.decisions(table)["problem"].to_list() == [
+        "DebtToIncome: 'F' is not a number",
+        "DebtToIncome: 'no' is not a number",
+        None,
+    ]
+
+
 def test_a_flag_is_yes_or_no_and_an_amount_is_not_negative():
     X, y, spec = gaussian_table(400)
     X = X.assign(e=X.e > 2, f=np.exp(X.f).round(2))

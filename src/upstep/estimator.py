@@ -1,7 +1,7 @@
 """The scikit-learn front door."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from upstep.errors import UpstepError
-from upstep.people.frames import as_records, column_names, has_names
+from upstep.people.frames import aligned, as_records, column_names, has_names
 from upstep.people.labels import ClassWeight, is_favorable, label_key
 from upstep.people.partitions import is_lazy, open_labelled
 from upstep.people.population import load_population
@@ -221,6 +221,7 @@ def _column(X: Any, name: Any) -> Any:
     if isinstance(X, pl.LazyFrame):
         return X.select(pl.selectors.by_name(name)).collect().to_series()
     records = as_records(X)
+    X = aligned(X) if records is None and isinstance(X, Mapping) else X
     return X[name] if records is None else [record.get(name) for record in records]
 
 

@@ -53,6 +53,9 @@ class Table:
     blocks: Sequence[Block]
     last_row: Sequence[str] | None = None  # of a file that people may have typed a total into
     delimiter: str = ""
+    types: Mapping[int, object] = field(
+        default_factory=dict
+    )  # of columns that the format does not hold as text
     plain: bool = False  # whether a glance shows that any numbers are written as programs write them
 
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from bs4 import UnicodeDammit
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
 from upstep.errors import DataError
 from upstep.files.blocks import Block, Cells, Table
@@ -28,8 +28,7 @@ _DELIMITERS = "\t;|, "  # among equals the first wins, since commas and spaces a
 def delimited_table(file: Span, wanted: Columns, options: ReadOptions) -> Table:
     """Work out how a file is laid out, and cut it into blocks that can be read independently."""
     start = file[:HEAD_BYTES].read()
-    encoding = UnicodeDammit(start[:4], user_encodings=["utf-8", "windows-1252"]).original_encoding or ""
-    encoding = encoding if encoding.startswith(("utf-16", "utf-32")) else "utf-8"
+    encoding = EncodingDetector.strip_byte_order_mark(start)[1] or "utf-8"
     head = file if file.size <= HEAD_BYTES else file[: _last_line_end(start, encoding)]
     text = _decode(head.read(), encoding)
     _check_is_text(text)
@@ -59,7 +58,7 @@ def delimited_table(file: Span, wanted: Columns, options: ReadOptions) -> Table:
         list(map(block, spans)),
         last_row[0][: layout.width] if last_row else (),
         delimiter,
-        _is_plain(text, set().union(*marks), delimiter),
+        plain=_is_plain(text, set().union(*marks), delimiter),
     )
 
 
@@ -121,11 +120,10 @@ class _Lines:
                 sources[place] = -1
                 notes.setdefault(kind, _NOTES[kind].format(row[0][:40]))
                 continue
-            if len(row) < layout.named or "".join(row[layout.width :]).strip():
-                problems[place] = (
-                    f"the line has {len(row)} cells, but there are {layout.width} columns; "
-                    f"a cell that holds {self.delimiter!r} needs quotes"
-                )
+            if not self._is_aligned(row):
+                width = layout.width if len(row) != layout.width else self.usual_width
+                hint = f"; a cell that holds {self.delimiter!r} needs quotes" * (len(row) > width)
+                problems[place] = f"the line has {len(row)} cells, but there are {width} columns{hint}"
                 row = row[:1]  # the only cell that cannot have slipped, and often the ID
             sources[place] = len(table) + len(mended)
             mended.append([cell or None for cell in row] + [None] * table.num_columns)
@@ -139,6 +137,15 @@ class _Lines:
             broken = pl.Series(dtype=pl.String).clear(len(kept))
             broken.scatter(np.searchsorted(kept, list(problems)), list(problems.values()))
         return table.take(sources[kept]), broken, notes
+
+    def _is_aligned(self, row: list[str]) -> bool:
+        """Whether each cell is under its name. A spare blank at the end may be what a slipped cell left."""
+        layout = self.layout
+        if len(row) < layout.named or "".join(row[layout.width :]).strip():
+            return False
+        return len(row) in (self.usual_width, layout.width) and (
+            len(row) >= self.usual_width or bool(row[-1].strip())
+        )
 
     def _kind_of_line(self, row: list[str]) -> str | None:
         """Say what a line is, if it proves to be no row."""

@@ -49,9 +49,15 @@ def open_files(source: str | PathLike[str], wanted: Columns, options: ReadOption
                         f"only one of this file and {first[0]} has the column {listing(differing)}."
                     )
                 own = table_pieces(table, wanted, options)
-            kinds.add(table.last_row is None)
+            kinds.add(
+                frozenset(
+                    (name, table.types.get(place))
+                    for name, place in table.places.items()
+                    if name in wanted.names and not wanted.is_number(name)
+                )
+            )
             pieces += [replace(piece, read=partial(_with_constants, constants, piece.read)) for piece in own]
-    if len(kinds) > 1:  # an ID may be a number in Parquet, but is text in any other file
+    if len(kinds) > 1:  # such as an ID that is a number in one file, and text in another
         return [replace(piece, read=partial(_with_text, wanted, piece.read)) for piece in pieces]
     return pieces
 

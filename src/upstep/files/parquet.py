@@ -30,7 +30,7 @@ def parquet_table(file: Span, wanted: Columns) -> Table:
     ]
     head = Block(partial(_read, file, 0, HEAD_ROWS), 0)
     # Text in Parquet was written by a program, so 8.250 is as plain there as between commas.
-    return Table(file.name, places, head, blocks, delimiter=",", plain=plain)
+    return Table(file.name, places, head, blocks, delimiter=",", types=dict(enumerate(dtypes)), plain=plain)
 
 
 def _read(file: Span, start: int, size: int, places: Collection[int], plain: Collection[int]) -> Cells:

@@ -41,6 +41,11 @@ class Part:
         """Return a column's cells as they were written, or else as numbers that lose nothing."""
         return self.written[name] if name in self.written else self.series(name)
 
+    def words(self, name: str) -> pl.Series | None:
+        """Return a column's cells, if they came as text."""
+        column = self.written.get(name, self.columns[name])
+        return column if isinstance(column, pl.Series) and column.dtype == pl.String else None
+
     def numbers(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         """Return a column's values, with NaN for none, and flags for any cells that are no numbers."""
         column, unreadable = self.columns[name], self.unreadable.get(name)

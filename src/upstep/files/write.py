@@ -77,7 +77,7 @@ def write_table(path: str | PathLike[str], frames: Iterable[pl.DataFrame]) -> No
     with whole_file(path) as file:
         rest = iter(frames)
         first = next(rest)
-        matching = chain([first], (_matched(frame, first.schema) for frame in rest))
+        matching = chain([first], (frame.cast(first.schema) for frame in rest))
         if suffix in (".parquet", ".pq"):
             _write_parquet(file, first, matching)
         elif suffix == ".xlsx":
@@ -85,17 +85,6 @@ def write_table(path: str | PathLike[str], frames: Iterable[pl.DataFrame]) -> No
         else:
             for frame in matching:
                 _as_text(frame).write_csv(file, include_header=frame is first, separator=_SEPARATORS[suffix])
-
-
-def _matched(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    for name, dtype in schema.items():
-        if (
-            frame.schema[name] != dtype
-            and dtype != pl.String
-            and not frame[name].cast(dtype, strict=False).cast(frame.schema[name]).equals(frame[name])
-        ):
-            raise DataError(f"the column {name} is {dtype} in one file and {frame.schema[name]} in another.")
-    return frame.cast(schema)
 
 
 def _guard(cells: pl.Series) -> pl.Series:

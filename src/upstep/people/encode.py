@@ -1,6 +1,6 @@
 """Turn a part's typed columns into arrays. What becomes of a row depends on that row and the spec alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.cells import MISSING_WORDS, UNSAVED_FORMULA, YES_NO, is_spreadsheet_error
+from upstep.files.cells import MISSING_WORDS, UNSAVED_FORMULA, YES_NO, is_spreadsheet_error, to_words
 from upstep.files.part import Part, naming
 from upstep.forks import check_threads
 from upstep.people.knockouts import meets
-from upstep.people.labels import is_favorable, label_key
+from upstep.people.labels import is_favorable, label_key, loose_key
 from upstep.people.referrals import (
     IMPOSSIBLE,
     KNOCKED_OUT,
@@ -89,6 +89,9 @@ class Encoder:
         self._levels = {name: LevelFinder(f) for name, f in spec.features.items() if f.categorical}
         ranges = [f.valid or (0 if f.categorical else -np.inf, np.inf) for f in spec.features.values()]
         self._lows, self._highs = np.clip(ranges, -LARGEST_VALUE, LARGEST_VALUE).T
+        self._refused_words = {
+            name: list(YES_NO.keys() - number_words(f)) for name, f in spec.features.items()
+        }
         self._knockouts = spec.knockouts()
 
     def __call__(
@@ -143,7 +146,9 @@ class Encoder:
             for position, name in enumerate(features):
                 levels = self._levels.get(name)
                 values[:, position] = (
-                    _map_distinct(part, name, levels) if levels else _numbers(part, name, faults)
+                    _map_distinct(part, name, levels)
+                    if levels
+                    else _numbers(part, name, faults, self._refused_words[name])
                 )
         if part.rows:
             lows, highs = _ends(values)
@@ -181,7 +186,7 @@ class LevelFinder:
 
     def __init__(self, feature: Feature) -> None:
         self.exact = {match_key(level): position for position, level in enumerate(feature.levels)}
-        self.loose = {label_key(level): position for position, level in enumerate(feature.levels)}
+        self.loose = {loose_key(level): position for position, level in enumerate(feature.levels)}
         self.other = _UNSEEN if feature.other is None else feature.position(feature.other)
         self.yes_no = len(self.loose) - (feature.other is not None) <= 2
 
@@ -196,7 +201,14 @@ class LevelFinder:
         # An apostrophe is what keeps "-none" from being a formula in the files that upstep writes.
         if key.removeprefix("'") in self.exact:
             return self.exact[key.removeprefix("'")]
-        return self.loose.get(label_key(cell), self.other) if self.yes_no or key not in YES_NO else self.other
+        is_loose = self.yes_no or key not in YES_NO
+        return self.loose.get(loose_key(cell), self.other) if is_loose else self.other
+
+
+def number_words(feature: Feature) -> dict[str, int]:
+    """Return the words that stand for 1 and 0. In a column of amounts, a stray "n" or "f" is no zero."""
+    is_amount = feature.max is not None and feature.max > 1
+    return {word: value for word, value in YES_NO.items() if not is_amount or word in ("true", "false")}
 
 
 def _ends(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -246,11 +258,21 @@ def _written(cells: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
-def _numbers(part: Part, name: str, faults: Faults) -> np.ndarray:
+def _numbers(part: Part, name: str, faults: Faults, refused_words: Sequence[str] = ()) -> np.ndarray:
     values, unreadable = part.numbers(name)
+    if refused_words and (cells := part.words(name)) is not None:
+        flags = np.flatnonzero((values == 0) | (values == 1))
+        if len(stray := flags[_is_among(cells.gather(flags), refused_words)]):
+            unreadable = np.zeros(part.rows, bool) if unreadable is None else unreadable.copy()
+            unreadable[stray] = True
     if unreadable is not None:
         _add(faults, UNREADABLE, part, name, unreadable, "is not a number")
     return values
+
+
+def _is_among(cells: pl.Series, words: Sequence[str]) -> np.ndarray:
+    distinct = cells.unique()
+    return cells.is_in(distinct.filter(to_words(distinct).is_in(words)).implode()).to_numpy()
 
 
 def _map_distinct(part: Part, name: str, convert: Callable[[Any], float | None]) -> np.ndarray:

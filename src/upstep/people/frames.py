@@ -20,6 +20,7 @@ def frame_part(data: Any, wanted: Columns) -> Part:
         return _array_part(data, wanted)
     if (records := as_records(data)) is not None:
         return _records_part(records, wanted)
+    data = aligned(data) if isinstance(data, Mapping) else data
     header = tuple(column_names(data))
     places = places_in(header, wanted)
     if isinstance(data, pl.LazyFrame):
@@ -113,6 +114,17 @@ def _from_cells(cells: Sequence[Any]) -> Column:
         return array
     check_threads()
     return pl.Series(map(as_text, cells), dtype=pl.String)
+
+
+def aligned(columns: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Turn columns that are themselves dicts by row, as pandas' `to_dict` gives them, into lists."""
+    keyed = [own for own in columns.values() if isinstance(own, Mapping)]
+    if any(own.keys() != keyed[0].keys() for own in keyed):
+        raise DataError("the columns are dicts, but do not all have the same rows.")
+    return {
+        name: [own[row] for row in keyed[0]] if isinstance(own, Mapping) else own
+        for name, own in columns.items()
+    }
 
 
 def _is_column(value: Any) -> bool:

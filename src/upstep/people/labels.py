@@ -26,15 +26,19 @@ _TESTS = {
 _COMPARISON = re.compile(rf"\s*({'|'.join(_TESTS)})\s*([+-]?\d+(?:\.\d*)?)\s*")
 
 
-def label_key(value: object) -> str:
-    """Like `match_key`, and yes, true, 1, 1,00 and 1e0 are the same too, as are .00 and 0."""
+def loose_key(value: object) -> str:
+    """Like `match_key`, and yes, true and 1 are the same too, as are .5, 0,50 and 5.00e-01."""
     key = match_key(value)
-    if (
-        re.fullmatch(r"[+-]?(?:\d*,(?:\d\d?|\d{4,})|\d*\.\d+|0|[\d.]*\de[+-]?\d\d?)", key)
-        and key.count(".") < 2
-    ):
+    if re.fullmatch(r"-?(?:\d+,\d\d?|\.\d+|\d\.\d+e[+-]\d\d)", key):
         key = show(float(key.replace(",", ".")))
     return str(YES_NO.get(key, key))
+
+
+def label_key(value: object) -> str:
+    """Like `loose_key`, for any way to write a number. Among categories, 3E2 may be a code."""
+    key = loose_key(value)
+    is_number = re.fullmatch(r"[+-]?(?:\d*,(?:\d\d?|0+)|0|\d+(?:\.\d*)?e[+-]?\d\d?)", key)
+    return show(float(key.replace(",", "."))) if is_number else key
 
 
 def is_comparison(favorable: object) -> bool:

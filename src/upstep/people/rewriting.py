@@ -8,7 +8,7 @@ import polars as pl
 
 from upstep.files.cells import plain_numbers
 from upstep.files.columns import Columns
-from upstep.people.frames import as_records, column_names, has_names, places_in, to_column
+from upstep.people.frames import aligned, as_records, column_names, has_names, places_in, to_column
 from upstep.spec import Feature, Spec, show
 from upstep.spec.decimals import as_printed
 
@@ -34,6 +34,7 @@ def with_values(data: Any, spec: Spec, old: np.ndarray, new: np.ndarray) -> Any:
     if isinstance(data, pl.LazyFrame):
         return with_values(data.collect(), spec, old, new).lazy()
 
+    data = aligned(data) if isinstance(data, Mapping) else data
     header = tuple(column_names(data))
     places, rewritten = places_in(header, Columns.of(spec)), {}
     for position in np.flatnonzero(changed.any(axis=0)):

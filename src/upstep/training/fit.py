@@ -14,7 +14,7 @@ from upstep import progress
 from upstep.errors import DataError, UpstepError, UpstepWarning
 from upstep.files.columns import listing
 from upstep.people.encode import People, take
-from upstep.people.labels import class_factors
+from upstep.people.labels import check_class_weight, class_factors
 from upstep.people.population import Census, Population, Sample
 from upstep.policy.file import Calibration
 from upstep.policy.game import Game
@@ -92,6 +92,7 @@ def trainable_spec(population: Population, settings: Settings) -> Spec:
             f"the label has only one class: every row with any weight is {kind}. The labels are "
             f"{listing(sorted(census.label_keys))}, and favorable is {spec.favorable!r}."
         )
+    check_class_weight(settings.class_weight, spec, census.label_keys)
     if any(feature.bins == "auto" for feature in spec.features.values()):
         spec = population.sample.apply(partial(with_bins, spec))
     rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)

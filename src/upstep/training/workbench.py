@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upstep.people.encode import People, take
-from upstep.people.labels import check_class_weight, class_factors
+from upstep.people.labels import class_factors
 from upstep.people.partitions import Kept
 from upstep.people.population import Census, scramble
 from upstep.policy.evaluation import group_codes
@@ -66,7 +66,6 @@ class Workbench:
         self.response = make_response(settings.response, self.design.slots)
         self.people, matrix = _in_standard_order(sample, self.design.matrix(sample.values))
         totals = np.bincount(self.people.favorable, self.people.weights, 2)
-        check_class_weight(settings.class_weight, spec, census.label_keys)
         self.factors = class_factors(settings.class_weight, spec, totals)
         self.observations = observations(census, sample, self.factors * totals)
         self.is_ideal = settings.response == "ideal"

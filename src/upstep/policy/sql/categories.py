@@ -12,7 +12,7 @@ from functools import cache
 
 from upstep.files.cells import MISSING_WORDS, YES_NO
 from upstep.people.encode import LevelFinder
-from upstep.people.labels import label_key
+from upstep.people.labels import loose_key
 from upstep.policy.sql.dialect import SPACES, Dialect, ascii_lower, case
 from upstep.spec import Feature, match_key
 
@@ -83,12 +83,13 @@ def _spellings(feature: Feature) -> dict[str, int | None]:
 
 
 def _variants(feature: Feature) -> Iterator[str]:
-    """Yield each level behind an apostrophe, as `label_key` has it, and with a decimal comma."""
+    """Yield each level behind an apostrophe, and in the forms that `loose_key` takes for it."""
     for level in feature.levels:
-        yield from (f"'{match_key(level)}", label_key(level))
-        if number := re.fullmatch(r"(-?\d+)(?:\.(\d\d?))?", label_key(level)):
+        yield from (f"'{match_key(level)}", loose_key(level))
+        if number := re.fullmatch(r"(-?\d+)(?:\.(\d\d?))?", loose_key(level)):
             whole, fraction = number.groups("")
             yield from (f"{whole},{fraction.ljust(digits, '0')}" for digits in (1, 2))
+            yield from (f"{whole[:-1]}.{fraction.ljust(digits, '0')}" for digits in (1, 2, 3))
 
 
 def _folds(feature: Feature, keys: Collection[str]) -> dict[str, str]:

@@ -8,11 +8,11 @@ is the name of the result so far.
 import re
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from upstep.errors import UpstepError
-from upstep.files.cells import NO_NUMBER_WORDS, YES_NO
+from upstep.files.cells import NO_NUMBER_WORDS
 
 # A NaN in the table is read as NULL, which frees NaN to mark text that is no number. SQLite holds it as text.
 NOT_A_NUMBER = "'NaN'"
@@ -103,7 +103,7 @@ class Dialect(ABC):
         """Test for a run of characters, one from each class, such as 0-9 or ^a-z."""
 
     @abstractmethod
-    def read_number(self, cell: str, x: str) -> list[str]:
+    def read_number(self, cell: str, x: str, words: Mapping[str, int]) -> list[str]:
         """Read a cell of any type as a double, as NULL if it is missing, or as `NOT_A_NUMBER`."""
 
     @abstractmethod
@@ -128,9 +128,9 @@ class Dialect(ABC):
     def reason(self, rank: int) -> str:
         return f"answer.reasons[{rank}]"
 
-    def _words(self, x: str) -> list[tuple[str, str]]:
+    def _words(self, x: str, words: Mapping[str, int]) -> list[tuple[str, str]]:
         """Return the branches that read the words that may stand among numbers."""
-        yes, no = ([word for word, value in YES_NO.items() if value == wanted] for wanted in (1, 0))
+        yes, no = ([word for word, value in words.items() if value == wanted] for wanted in (1, 0))
         return [
             (f"{x} IS NULL OR {x} IN {self.texts([*NO_NUMBER_WORDS, '+nan', '-nan'])}", "NULL"),
             (f"{x} IN {self.texts(yes)}", "1.0"),

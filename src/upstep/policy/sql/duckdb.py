@@ -1,7 +1,7 @@
 """DuckDB, which works on whole columns, so the query has no subquery a row."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from upstep.policy.sql.dialect import (
     CODE_NUMBER,
@@ -42,7 +42,7 @@ class DuckDB(Dialect):
     def holds(self, x: str, *classes: str) -> str:
         return f"REGEXP_MATCHES({x}, '[{']['.join(classes)}]')"
 
-    def read_number(self, cell: str, x: str) -> list[str]:
+    def read_number(self, cell: str, x: str, words: Mapping[str, int]) -> list[str]:
         """The tests of type are settled before any row is read, so a column of numbers skips the rest."""
         text, kind = f"CAST({cell} AS TEXT)", f"TYPEOF({cell})"
         direct = f"{kind} IN ('DOUBLE', 'BIGINT', 'INTEGER', 'SMALLINT', 'TINYINT', 'BOOLEAN')"
@@ -57,7 +57,7 @@ class DuckDB(Dialect):
         ]
         return [
             f'LOWER(TRIM({text} COLLATE "C", {self.characters(SPACES)}))',
-            case([*branches, *self._words(x)], NOT_A_NUMBER),
+            case([*branches, *self._words(x, words)], NOT_A_NUMBER),
         ]
 
     def first_texts(self, texts: Sequence[str], most: int) -> str:

@@ -1,7 +1,7 @@
 """PostgreSQL, which checks types before it reads a row, and tells upper case from lower in names."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from upstep.people.encode import LARGEST_VALUE
@@ -56,7 +56,7 @@ class PostgreSQL(Dialect):
     def holds(self, x: str, *classes: str) -> str:
         return f"{x} ~ '[{']['.join(classes)}]'"
 
-    def read_number(self, cell: str, x: str) -> list[str]:
+    def read_number(self, cell: str, x: str, words: Mapping[str, int]) -> list[str]:
         """Every type can be cast to text, and NUMERIC holds 5,000 digits with an exponent of four."""
         capped = rf"REGEXP_REPLACE({x}, '(e[+-]?)0*[1-9][0-9]{{4,}}', E'\\19999')"
         number = (f"{x} ~ '{PLAIN_NUMBER}' AND LENGTH({x}) <= 5000", f"CAST({capped} AS NUMERIC)")
@@ -72,7 +72,7 @@ class PostgreSQL(Dialect):
         shortest = case([(f"{own}::REAL = {x}::REAL", f"{own}::NUMERIC") for own in printed], x)
         return [
             rf"LOWER(BTRIM({self.as_text(cell)}, E' \t\n\r\u00a0'))",
-            case([number, *self._words(x)], NOT_A_NUMBER),
+            case([number, *self._words(x, words)], NOT_A_NUMBER),
             f"{case([*extremes, (is_large_single, shortest)], x)}::FLOAT8",
         ]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from upstep.errors import UpstepError
-from upstep.people.encode import LARGEST_VALUE
+from upstep.people.encode import LARGEST_VALUE, number_words
 from upstep.people.referrals import SHOWN
 from upstep.policy.decisions import MOST_REASONS, SHORTFALL_ROUNDING
 from upstep.policy.sql.categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
@@ -115,7 +115,7 @@ def _reading(sql: Dialect, columns: Sequence[_Column]) -> Iterator[Step]:
     readings = {
         column.value: read_category(sql, column.feature, column.cell, column.value)
         if column.feature.categorical
-        else sql.read_number(column.cell, column.value)
+        else sql.read_number(column.cell, column.value, number_words(column.feature))
         for column in columns
     }
     count = max(map(len, readings.values()))

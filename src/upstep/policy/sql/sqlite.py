@@ -1,7 +1,7 @@
 """SQLite, in which each cell has its own type, and there are no regular expressions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from upstep.policy.sql.dialect import (
@@ -50,7 +50,7 @@ class SQLite(Dialect):
     def holds(self, x: str, *classes: str) -> str:
         return f"{x} GLOB '*[{']['.join(classes)}]*'"
 
-    def read_number(self, cell: str, x: str) -> list[str]:
+    def read_number(self, cell: str, x: str, words: Mapping[str, int]) -> list[str]:
         trimmed = f"LOWER(TRIM({cell}, {self.characters(SPACES)}))"
         # The comparison turns text into a number only if all of it is one.
         is_number = f"{x} = CAST({x} AS NUMERIC)"
@@ -64,7 +64,7 @@ class SQLite(Dialect):
         ]
         return [
             f"IIF(TYPEOF({cell}) IN ('integer', 'real'), CAST({cell} AS REAL), {trimmed})",
-            case([*branches, *self._words(x)], NOT_A_NUMBER),
+            case([*branches, *self._words(x, words)], NOT_A_NUMBER),
         ]
 
     def first_texts(self, texts: Sequence[str], most: int) -> str:
