@@ -1,13 +1,19 @@
 """How upstep compiles: once, to a cache, and saying so."""
 
+import hashlib
+import re
+import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
 from upstep import progress
+from upstep.threads import check_interrupt
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,14 +22,46 @@ _njit: Any = numba.njit  # its annotations leave out options that it takes
 # Kernels work in memory that their caller owns. Without Numba's runtime they skip reference counts,
 # which otherwise cost more than the search and make threads contend.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_IMPORT = re.compile(rb"^from (upstep[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: F, **options: Any) -> F:
-    """Compile a function that Python calls."""
+    """Compile a function that Python calls.
+
+    Numba's cache watches only the function's own file, though helpers and constants from others are
+    compiled in. It names its files for the function, so the name carries a digest of them all.
+    """
+    name = function.__qualname__
+    function.__qualname__ = f"{name}.{source_digest(function.__module__)}"
     try:
-        return cast(F, _njit(function, cache=True, **_OPTIONS, **options))
+        compiled = _njit(function, cache=True, **_OPTIONS, **options)
     except RuntimeError:  # neither the install nor the home folder can be written
         return cast(F, _njit(function, **_OPTIONS, **options))
+    with suppress(OSError, AttributeError):  # with Numba switched off, there is no cache
+        for file in Path(compiled.stats.cache_path).glob(f"*.{name}[.-]*.nb[ic]"):
+            if function.__qualname__ not in file.name:
+                file.unlink()
+    return cast(F, compiled)
+
+
+def source_digest(module: str) -> str:
+    """Hash a module's source, and that of each module of upstep that it imports, however indirectly."""
+    sources, waiting = {}, [module]
+    while waiting:
+        if (name := waiting.pop()) in sys.modules and name not in sources:
+            sources[name], imported = _read(name)
+            waiting += imported
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
+
+
+@cache
+def _read(name: str) -> tuple[bytes, list[str]]:
+    """Return a module's source, and the names that it imports, some of which are modules."""
+    module: Any = sys.modules[name]
+    source, imported = module.__spec__.loader.get_data(module.__file__), []
+    for package, members in _IMPORT.findall(source):
+        imported += [package, *(package + b"." + member for member in re.findall(rb"\w+", members))]
+    return source, [own.decode() for own in imported]
 
 
 def vector_kernel(function: F) -> F:
@@ -56,4 +94,15 @@ class _Announcer(event.Listener):
         self.open.pop().close()
 
 
+class _Interrupter(event.Listener):
+    """Lets a compilation on a pool's thread be abandoned between its passes."""
+
+    def on_start(self, started: event.Event) -> None:
+        check_interrupt()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
 event.register("numba:compile", _Announcer())
+event.register("numba:run_pass", _Interrupter())
