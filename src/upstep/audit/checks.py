@@ -16,7 +16,7 @@ from upstep.people.encode import People
 from upstep.people.partitions import open_table
 from upstep.people.population import Population, load_population
 from upstep.policy.policy import Policy
-from upstep.response.moves import Referee, affordable, switch_costs
+from upstep.response.moves import Referee, affordable, switch_costs, whole_steps
 from upstep.response.scorecard import Slots
 from upstep.spec import Rule, Spec
 
@@ -139,9 +139,8 @@ def _count(referee: Referee, people: People) -> tuple[int, list[int], list[int],
         else:
             low, high = referee.bounds(ordinary, column)
             room, step = np.maximum(ordinary - low, high - ordinary), feature.step or 0.0
-            cheapest = np.where(
-                (room > 0) & (room >= step * (1 - 1e-9)), step / referee.units[column], np.inf
-            )
+            fits = whole_steps(room, ordinary, step) >= 1 if step else room > 0
+            cheapest = np.where(fits, step / referee.units[column], np.inf)
             beyond = (ordinary < feature.min) | (ordinary > feature.max)
         fees = [
             feature.withhold_cost if len(ordinary) else None,

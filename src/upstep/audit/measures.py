@@ -19,7 +19,7 @@ from upstep.policy.evaluation import conclude, group_codes, share, tally
 from upstep.policy.flipsets import Flipset, Flipsets
 from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, Outcomes
 from upstep.policy.policy import Policy
-from upstep.response.moves import Moves, affordable, changed
+from upstep.response.moves import BUDGET_TOLERANCE, Moves, affordable, changed
 from upstep.spec import Spec, match_key
 from upstep.training.baselines import regression
 from upstep.training.design import Design
@@ -92,7 +92,8 @@ def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample
 
 def _for_everyone(policy: Policy, values: np.ndarray, scores: np.ndarray, using: str, budget: float) -> Moves:
     denied, moves = scores < 0, Moves(values.copy(), np.zeros(len(values)), np.ones(len(values), bool))
-    found = policy.game.cheapest(values[denied], scores[denied], using, budget)
+    cutoffs = tuple(_curve_costs(policy.spec.budget))
+    found = policy.game.cheapest(values[denied], scores[denied], using, budget, cutoffs)
     for whole, own in zip(moves, found, strict=True):
         whole[denied] = own
     return moves
@@ -177,12 +178,19 @@ def _costs(people: People, denied: np.ndarray, costs: np.ndarray) -> pl.DataFram
     )
 
 
+def _curve_costs(budget: float) -> np.ndarray:
+    """Return the costs at which people are counted. The budget at each of COST_FACTORS is among them."""
+    return np.linspace(0, budget / min(COST_FACTORS), 161)
+
+
 def _cost_curves(
     weights: np.ndarray, improving: np.ndarray, gaming: np.ndarray, budget: float
 ) -> pl.DataFrame:
-    costs = np.linspace(0, budget / min(COST_FACTORS), 161)
+    costs = _curve_costs(budget)
     curves = {
-        name: np.bincount(np.searchsorted(costs * (1 + 1e-8), own), weights, len(costs) + 1)[:-1].cumsum()
+        name: np.bincount(np.searchsorted(costs * (1 + BUDGET_TOLERANCE), own), weights, len(costs) + 1)[
+            :-1
+        ].cumsum()
         / (weights.sum() or 1)
         for name, own in (("improving", improving), ("gaming", gaming))
     }
@@ -262,5 +270,6 @@ def _composites(policy: Policy, values: np.ndarray, costs: np.ndarray) -> tuple[
             for third in thirds
         ]
     )
+    made_up = made_up[~policy.game.referee.knocked_out(made_up)]
     advice = advise_people(policy.game, Wishes(max_changes=3, alternatives=2), People(made_up), None)
     return tuple(person for person in Flipsets(policy.game, [advice]) if person.plans)

@@ -48,7 +48,7 @@ def count_breaks(referee: Referee, people: People) -> list[int]:
 
 
 def _referee(spec: Spec, rules: list[Rule]) -> Referee:
-    return Referee(Slots(spec.model_copy(update={"rules": tuple(rules)})))
+    return Referee(Slots(spec.model_copy(update={"rules": tuple(rules), "refer": ()})))
 
 
 def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
@@ -60,12 +60,13 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
     moved = np.array([feature.actionable or feature.follows for feature in game.card.slots.features])
     rules = list(islice(_candidates(game.card.slots, values, moved), MOST_CANDIDATES))
     referee, relations = _referee(game.spec, rules), []
+    stated = game.referee.rules[: len(game.spec.rules)]
     breaking = [
         referee.broken(moves.values).sum(axis=0) / max(np.isfinite(moves.cost).sum(), 1) for moves in plans
     ]
     for rule, parsed, shares in zip(rules, referee.rules, np.transpose(breaking).tolist(), strict=True):
         fixed = [name for name in sorted(parsed.features) if not game.spec.features[name].actionable]
-        if any(shares) or not (fixed or any(parsed.features == own.features for own in game.referee.rules)):
+        if any(shares) or not (fixed or any(parsed.features == own.features for own in stated)):
             relations.append(Relation(rule, shares[0], shares[1], tuple(fixed)))
     return sorted(
         relations, key=lambda own: (-max(own.improving_share, own.gaming_share), own.rule.when is not None)

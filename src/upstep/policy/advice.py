@@ -2,23 +2,24 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from upstep.errors import DataError, UpstepError
-from upstep.files.cells import NO_NUMBER_WORDS
+from upstep.files.cells import NO_NUMBER_WORDS, YES_NO
 from upstep.files.columns import header_key
 from upstep.files.part import Part
 from upstep.people.encode import People
 from upstep.people.referrals import UNREADABLE, Faults, Problems, Referrals
 from upstep.policy.game import Game
+from upstep.policy.plans import find_plans
 from upstep.response.interface import check_using
 from upstep.response.moves import ROLES, Moves, Request, affordable, changed
-from upstep.response.printing import round_moves
 from upstep.spec import Spec, match_key, suggest
+from upstep.spec.rules import can_move
 
 STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided", "referred")
 APPROVED, WITHIN_BUDGET, OVER_BUDGET, LOCKED_OUT, UNDECIDED, REFERRED = map(np.uint8, range(6))
@@ -105,45 +106,57 @@ class Advice:
     lines: Lines
     problems: Problems
     referrals: Referrals
+    worded: frozenset[int] = frozenset()  # the yes/no features that the table holds as words or booleans
 
 
 def advise(game: Game, wishes: Wishes, part: Part) -> Advice:
     faults = Faults(part.rows, part.first_row, part.source)
     frozen = _frozen(game.spec, wishes, part, faults)
-    return advise_people(game, wishes, game.encoder(part, faults=faults), frozen)
+    movable = [
+        (column, name, f) for column, (name, f) in enumerate(game.spec.features.items()) if can_move(f)
+    ]
+    single = np.zeros(len(game.spec.features), bool)
+    single[[column for column, name, f in movable if part.is_single(name) and not f.categorical]] = True
+    worded = frozenset(column for column, name, f in movable if f.yes_no and _is_worded(part.columns[name]))
+    return replace(
+        advise_people(game, wishes, game.encoder(part, faults=faults), frozen, single), worded=worded
+    )
 
 
-def advise_people(game: Game, wishes: Wishes, people: People, frozen: np.ndarray | None) -> Advice:
+def _is_worded(column: pl.Series | np.ndarray) -> bool:
+    if isinstance(column, np.ndarray):
+        return column.dtype == bool
+    if column.dtype == pl.String:
+        return column.unique().str.strip_chars().str.to_lowercase().is_in(list(YES_NO)).any()
+    return column.dtype == pl.Boolean
+
+
+def advise_people(
+    game: Game, wishes: Wishes, people: People, frozen: np.ndarray | None, single: np.ndarray | None = None
+) -> Advice:
+    """Advise encoded people. `single` flags the features that their table holds in single precision."""
     scores = game.scores(people)
     rows = np.flatnonzero(scores < 0)
     request = Request(
         margin=wishes.margin,
         max_changes=wishes.max_changes and int(wishes.max_changes),
         frozen=None if frozen is None else frozen[rows],
+        cutoffs=(game.spec.budget,),
         time_limit=wishes.time_limit,
     )
     status, cost = np.full(len(people), APPROVED), np.zeros(len(people))
     status[people.problems.rows], cost[people.problems.rows] = REFERRED, np.inf
+    old = people.values[rows]
+    single = np.zeros(old.shape[1], bool) if single is None else single
+    rounds, ranks = find_plans(game, old, scores[rows], wishes.using, request, wishes.alternatives, single)
     plans = []
-    for plan in range(1, wishes.alternatives + 1):
-        old = people.values[rows]
-        exact = game.response.cheapest(game.card, old, scores[rows], wishes.using, request)
-        moves = round_moves(game.card, game.response.referee, old, exact, wishes.margin)
-        own = _statuses(moves, game.spec.budget)
-        if plan == 1:
-            status[rows], cost[rows] = own, moves.cost
-        plans.append(_changes(game, plan, rows, old, moves, own))
-        if plan < wishes.alternatives:
-            found = np.isfinite(moves.cost)
-            used = changed(old, exact.values) & [feature.actionable for feature in game.card.slots.features]
-            earlier = (
-                used[:, None] if request.earlier is None else np.hstack([request.earlier, used[:, None]])
-            )
-            rows = rows[found]
-            request = replace(
-                request, earlier=earlier[found], frozen=None if frozen is None else frozen[rows]
-            )
-    lines = _interleave(plans, status, cost, len(game.spec.features))
+    for place, found in enumerate(rounds):
+        who = found.people if place else slice(None)
+        own, rank = _statuses(found.moves, game.spec.budget), ranks[who, place]
+        first = rank == 1 if place else slice(None)
+        status[rows[who][first]], cost[rows[who][first]] = own[first], found.moves.cost[first]
+        plans.append(_changes(game, rank, rows[who], old[who], found.moves, own))
+    lines = _for_everyone(_in_order(plans), status, cost, len(game.spec.features))
     return Advice(people.first_row, people.ids, status, cost, lines, people.problems, people.referrals)
 
 
@@ -153,7 +166,7 @@ def _statuses(moves: Moves, budget: float) -> np.ndarray:
 
 
 def _changes(
-    game: Game, plan: int, rows: np.ndarray, old: np.ndarray, moves: Moves, status: np.ndarray
+    game: Game, plan: np.ndarray, rows: np.ndarray, old: np.ndarray, moves: Moves, status: np.ndarray
 ) -> Lines:
     cells = np.flatnonzero(changed(old, moves.values) if game.card.slots.tabled else old != moves.values)
     person = cells // old.shape[1]
@@ -162,7 +175,7 @@ def _changes(
         breaks = game.referee.breaks_limits(old, moves.values) | game.referee.breaks_rules(old, moves.values)
     return Lines(
         rows[person],
-        np.full(len(cells), plan, np.uint8),
+        plan.astype(np.uint8)[person],
         status[person],
         moves.cost[person],
         cells - person * old.shape[1],
@@ -172,10 +185,21 @@ def _changes(
     )
 
 
-def _interleave(plans: list[Lines], status: np.ndarray, cost: np.ndarray, features: int) -> Lines:
-    """Put the lines in order of person, then plan, leaving one for each person without a plan."""
-    counts = [np.bincount(lines.row, minlength=len(status)) for lines in plans]
-    lengths = np.maximum(sum(counts), 1)
+def _in_order(plans: list[Lines]) -> Lines:
+    """Sort the lines by person and then plan, without those of plans that were left out."""
+    if len(plans) == 1:
+        return plans[0]
+    columns = [np.concatenate([getattr(lines, own.name) for lines in plans]) for own in fields(Lines)]
+    lines = Lines(*columns)
+    order = np.argsort(lines.row * (MAX_ALTERNATIVES + 1) + lines.plan, kind="stable")
+    order = order[lines.plan[order] > 0]
+    return Lines(*(column[order] for column in columns))
+
+
+def _for_everyone(lines: Lines, status: np.ndarray, cost: np.ndarray, features: int) -> Lines:
+    """Add a line for each person without a plan."""
+    counts = np.bincount(lines.row, minlength=len(status))
+    lengths = np.maximum(counts, 1)
     row = np.repeat(np.arange(len(status)), lengths)
     size = len(row)
     merged = Lines(
@@ -188,12 +212,9 @@ def _interleave(plans: list[Lines], status: np.ndarray, cost: np.ndarray, featur
         np.full(size, np.nan),
         np.zeros(size, bool),
     )
-    starts = np.cumsum(lengths) - lengths
-    for lines, count in zip(plans, counts, strict=True):
-        places = np.arange(len(lines.row)) + (starts - np.cumsum(count) + count)[lines.row]
-        for name in ("plan", "status", "cost", "column", "old", "new", "breaks_spec"):
-            getattr(merged, name)[places] = getattr(lines, name)
-        starts += count
+    places = np.arange(len(lines.row)) + np.cumsum(counts == 0)[lines.row]
+    for name in ("plan", "status", "cost", "column", "old", "new", "breaks_spec"):
+        getattr(merged, name)[places] = getattr(lines, name)
     return merged
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -16,6 +16,7 @@ from upstep.response.scorecard import Scorecard
 from upstep.spec import Feature, Level, show
 
 ROLE_NAMES = ("improvable", "manipulable", "follows")
+_WORDS = {0.0: "no", 1.0: "yes"}
 _NO_PLAN = {
     "approved": "Approved as is.",
     "locked_out": "No allowed change wins approval.",
@@ -25,7 +26,7 @@ _NO_PLAN = {
 
 @dataclass(frozen=True)
 class Change:
-    """One feature's part in a plan. A value of None is a missing one."""
+    """One feature's part in a plan. A value of None is a missing one, and a yes/no one is "yes" or "no"."""
 
     feature: str
     role: str
@@ -129,7 +130,8 @@ class Flipsets(Result):
         )
 
     def to_polars(self) -> pl.DataFrame:
-        return pl.concat([advice_frame(self._game, part) for part in self._parts])
+        worded = frozenset().union(*(part.worded for part in self._parts))
+        return pl.concat([advice_frame(self._game, replace(part, worded=worded)) for part in self._parts])
 
     def grids(self) -> list[Grid]:
         counts = np.sum([count_statuses(part) for part in self._parts], axis=0)
@@ -180,8 +182,8 @@ def advice_frame(game: Game, advice: Advice) -> pl.DataFrame:
         "cost": pl.Series(np.where(np.isfinite(lines.cost), lines.cost, np.nan), nan_to_null=True),
         "feature": named(game.spec.names(), lines.column),
         "role": named(ROLE_NAMES, roles),
-        "old": _cells(features, lines.column, lines.old),
-        "new": _cells(features, lines.column, lines.new),
+        "old": _cells(features, advice.worded, lines.column, lines.old),
+        "new": _cells(features, advice.worded, lines.column, lines.new),
     }
     if game.response_name == "ideal":
         columns["breaks_spec"] = pl.Series(lines.breaks_spec)
@@ -192,16 +194,24 @@ def advice_frame(game: Game, advice: Advice) -> pl.DataFrame:
     return with_identity(columns, advice.first_row + lines.row, ids, game.spec.id)
 
 
-def _cells(features: list[Feature], columns: np.ndarray, values: np.ndarray) -> pl.Series:
-    """Return numbers, or text if any category with a text value can change."""
+def _cells(
+    features: list[Feature], worded: frozenset[int], columns: np.ndarray, values: np.ndarray
+) -> pl.Series:
+    """Return values as the table holds them: numbers, or text if a word or a text category can change."""
     categories = {j: f.levels for j, f in enumerate(features) if f.categorical and f.actionable}
-    as_text = any(isinstance(level, str | bool) for levels in categories.values() for level in levels)
+    as_text = bool(worded) or any(
+        isinstance(level, str | bool) for levels in categories.values() for level in levels
+    )
     cells = pl.Series(values, nan_to_null=True)
     cells = cells.cast(pl.String).str.strip_suffix(".0") if as_text else cells
     for column, levels in categories.items():
         places = np.flatnonzero((columns == column) & ~np.isnan(values))
         names = pl.Series([show(level) if as_text else float(level) for level in levels])
         cells = cells.clone().scatter(places, names.gather(values[places].astype(np.uint32)))
+    for value, word in _WORDS.items() if worded else ():
+        cells = cells.clone().scatter(
+            np.flatnonzero(np.isin(columns, list(worded)) & (values == value)), word
+        )
     return cells
 
 
@@ -216,16 +226,17 @@ def decoded(feature: Feature, value: float) -> Level | None:
 def _change(card: Scorecard, column: int, before: float, after: float) -> Change:
     name, feature = card.slots.spec.names()[column], card.slots.features[column]
     old, new = decoded(feature, before), decoded(feature, after)
+    flips = feature.yes_no and {old, new} <= {None, *_WORDS}
+    if flips:
+        old, new = _WORDS.get(before), _WORDS.get(after)
     if new is None:
         sentence = f"withhold {name}"
     elif old is None:
         sentence = f"disclose {name}, if it is {show(new)}"
     elif feature.follows:
         sentence = f"with that, {name} goes from {show(old)} to {show(new)}"
-    elif feature.categorical:
+    elif feature.categorical or flips:
         sentence = f"change {name} from {show(old)} to {show(new)}"
-    elif feature.yes_no and {before, after} == {0, 1}:
-        sentence = f"change {name} from {'no to yes' if after else 'yes to no'}"
     else:
         verb = "raise" if after > before else "lower"
         sentence = (

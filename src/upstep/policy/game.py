@@ -58,15 +58,24 @@ class Game:
         scores[people.problems.rows] = np.nan
         return scores
 
-    def cheapest(self, values: np.ndarray, scores: np.ndarray, using: str, budget: float = np.inf) -> Moves:
-        """Return the cheapest moves of people who are denied."""
-        return self.response.cheapest(self.card, values, scores, using, Request(budget))
+    def cheapest(
+        self,
+        values: np.ndarray,
+        scores: np.ndarray,
+        using: str,
+        budget: float = np.inf,
+        cutoffs: tuple[float, ...] = (),
+    ) -> Moves:
+        """Return the cheapest moves of people who are denied, exactly so where a cost is near a cutoff."""
+        return self.response.cheapest(self.card, values, scores, using, Request(budget, cutoffs=cutoffs))
 
     def respond(self, people: People, using: str, budget: float) -> np.ndarray:
         """Return everyone's values after their best responses."""
         scores, moved = self.scores(people), people.values.copy()
         denied = np.flatnonzero(scores < 0)
-        moved[denied] = self.cheapest(moved[denied], scores[denied], using, budget).values
+        moved[denied] = self.cheapest(
+            moved[denied], scores[denied], using, budget, (self.spec.budget,)
+        ).values
         return moved
 
     def outcomes(self, values: np.ndarray, budget: float) -> Outcomes:
@@ -74,7 +83,7 @@ class Game:
         outcome, cost = np.full(len(values), APPROVED, np.int8), np.zeros(len(values))
         proved = np.ones(len(values), bool)
         denied = np.flatnonzero(scores < 0)
-        improving = self.cheapest(values[denied], scores[denied], "improvable")
+        improving = self.cheapest(values[denied], scores[denied], "improvable", cutoffs=(budget,))
         cost[denied], proved[denied] = improving.cost, improving.proved
         outcome[denied] = np.where(affordable(improving.cost, budget), IMPROVES, DENIED)
         if self.can_be_gamed:

@@ -3,12 +3,21 @@
 import numpy as np
 
 from upstep.response.jit import helper, inlined
-from upstep.response.pricing import is_counted, tighten
-from upstep.response.records import EXEMPT, FAR, NOBODY, UNCHOSEN, Array, Problem, Workspace
+from upstep.response.pricing import allows, is_counted, tighten
+from upstep.response.records import (
+    EXEMPT,
+    FAR,
+    LINEAR,
+    ROW_NOISE,
+    RULE_TOLERANCE,
+    UNCHOSEN,
+    Array,
+    Problem,
+    Workspace,
+)
 
 # What to branch on. Each kind comes with the index of a clause, an earlier plan or a lever.
 NOTHING, RULE, REPEAT, COUNT, FRACTION, SEGMENTS, STEPS, TROUBLE = range(8)
-RULE_TOLERANCE = 1e-8
 
 
 @inlined
@@ -27,7 +36,9 @@ def find_flaw(
             clause = problem.clauses[place]
             if clause.follower == follower and work.chosen[node, place] != EXEMPT:
                 case = clause.first
-                while case < clause.end and _broken_row(problem, clause, case, point, headroom) >= 0:
+                while (
+                    case < clause.end and _broken_row(problem, work, node, place, case, point, headroom) >= 0
+                ):
                     case += 1
                 if case == clause.end:
                     return RULE, place
@@ -59,13 +70,24 @@ def find_flaw(
 
 
 @inlined
-def _broken_row(problem: Problem, clause: Array, case: int, point: Array, headroom: Array) -> int:
-    group = problem.groups[clause.group]
+def _broken_row(
+    problem: Problem, work: Workspace, node: int, place: int, case: int, point: Array, headroom: Array
+) -> int:
+    group, chosen = problem.groups[problem.clauses[place].group], work.chosen[node, place]
     for row in range(problem.cases[case].first, problem.cases[case].end):
-        rise = 0.0
+        if problem.rows[row].levels != LINEAR:
+            if not allows(problem, row, work.segments[point[problem.rows[row].lever].segment], headroom):
+                return row
+            continue
+        rise, solved = 0.0, case == chosen
         for index in range(group.first, group.end):
             rise += problem.factors[row, index] * problem.levers[index].scale * point[index].position
-        if not rise <= headroom[row] + RULE_TOLERANCE:
+        if rise <= headroom[row] + ROW_NOISE:
+            continue
+        for index in range(group.first, group.end):
+            box = work.boxes[node, index]
+            solved &= problem.factors[row, index] == 0 or box.first == box.last
+        if not (solved and rise <= headroom[row] + RULE_TOLERANCE):
             return row
     return -1
 
@@ -115,7 +137,10 @@ def branch(
         if chosen == UNCHOSEN:
             return _branch_on_cases(problem, work, node, index, headroom)
         # The row is in force, so it was broken by a lever that had the benefit of the doubt.
-        row, group = _broken_row(problem, clause, chosen, point, headroom), problem.groups[clause.group]
+        row, group = (
+            _broken_row(problem, work, node, index, chosen, point, headroom),
+            problem.groups[clause.group],
+        )
         kind = TROUBLE
         for lever in range(group.first, group.end):
             if (
@@ -171,7 +196,7 @@ def _branch_on_cases(problem: Problem, work: Workspace, node: int, place: int, h
     for case in range(clause.end - 1, clause.first - 1, -1):
         possible = True
         for row in range(problem.cases[case].first, problem.cases[case].end):
-            possible &= headroom[row] >= 0 if problem.rows[row].lever == NOBODY else headroom[row] > -FAR
+            possible &= headroom[row] > -FAR
         if possible:
             _copy(work, top, top + 1)
             work.chosen[top, place] = case

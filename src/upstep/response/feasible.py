@@ -1,25 +1,30 @@
 """People who obey bounds, directions, steps, categories and rules."""
 
 import threading
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from upstep.response import search
-from upstep.response.moves import BUDGET_TOLERANCE, Moves, Referee, Request
+from upstep.response.clauses import dragged, follower_units
+from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Moves, Referee, Request
 from upstep.response.problem import Model
-from upstep.response.records import FINE_GAP, Workspace, workspace
+from upstep.response.records import FINE_GAP, RULE_TOLERANCE, STRICT_GAP, Workspace, workspace
 from upstep.response.scorecard import Scorecard, Slots
-from upstep.threads import parallel_map
+from upstep.threads import check_interrupt, parallel_map
 
 # The search gives up on a person after this many nodes times levers, which is about a second.
 MAX_EFFORT = 30_000_000
 ROUGH_EFFORT = 300_000  # where a gap is allowed, the best move found by then will do
-RULE_TOLERANCE = 1e-7  # in cost units
+SCIP_EXCESS = 1e-4  # in cost units: a margin that SCIP's tolerances cannot close
 # For each attempt, in rounding errors of the score: the gain that counts as enough, and the gain to aim for.
 _ALLOWANCES = np.array([[-1, 4], [4, 8], [1e3, 2e3], [1e6, 2e6]])
+_INSETS = (0.0, 0.0, 2 * RULE_TOLERANCE, STRICT_GAP)  # and how far to stay clear of knock-outs, in cost units
 _NO_NEEDS, _NOT_FROZEN, _NO_PLANS = np.empty((0, 2)), np.empty((1, 0), bool), np.empty((1, 0, 0), bool)
+
+Block = tuple[Model, slice | np.ndarray]  # some people's rows, and the model that they share
 
 
 class FeasibleResponse:
@@ -28,46 +33,57 @@ class FeasibleResponse:
     def __init__(self, slots: Slots, max_effort: int = MAX_EFFORT) -> None:
         self.referee = Referee(slots)
         self.max_effort = max_effort
-        self._models: dict[str, Model] = {}
+        self._followers = {
+            using: dragged(self.referee, set(slots.spec.names(*roles))) for using, roles in ROLES.items()
+        }
+        self._models: dict[tuple[str, tuple[float, ...]], Model] = {}
         self._scratch = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FeasibleResponse, (self.referee.slots, self.max_effort)
-
-    def model(self, using: str) -> Model:
-        if using not in self._models:
-            self._models[using] = Model(self.referee, using)
-        return self._models[using]
 
     def reach(
         self, card: Scorecard, values: np.ndarray, using: str, budget: float, gap: float = 0.0
     ) -> np.ndarray:
         """Return the most score that each person can gain within the budget, or up to a share `gap` less."""
 
-        def solve(rows: slice) -> np.ndarray:
-            block = np.array(values[rows], order="C")
-            effort = ROUGH_EFFORT if gap else MAX_EFFORT
-            return self._search(card, block, _NO_NEEDS, using, Request(budget, gap=gap), effort)[0]
+        def solve(block: Block) -> None:
+            model, rows = block
+            own, effort = np.array(values[rows], order="C"), ROUGH_EFFORT if gap else MAX_EFFORT
+            reach[rows] = self._search(card, model, own, _NO_NEEDS, Request(budget, gap=gap), effort)[0]
 
-        return np.concatenate(parallel_map(solve, self._blocks(len(values), using)))
+        reach = np.empty(len(values))
+        parallel_map(solve, list(self._blocks(values, using)))
+        return reach
 
     def cheapest(
         self, card: Scorecard, values: np.ndarray, scores: np.ndarray, using: str, request: Request
     ) -> Moves:
         """Return each person's cheapest move to `request.margin`, confirmed by the score itself."""
 
-        def solve(rows: slice) -> Moves:
-            return self._confirmed(card, values[rows], scores[rows], using, _select(request, rows))
+        def solve(block: Block) -> None:
+            model, rows = block
+            found = self._confirmed(card, model, values[rows], scores[rows], request.of(rows))
+            moves.values[rows], moves.cost[rows], moves.proved[rows] = found
 
-        parts = parallel_map(solve, self._blocks(len(values), using))
-        moves = parts[0] if len(parts) == 1 else Moves(*map(np.concatenate, zip(*parts, strict=True)))
+        moves = Moves(np.empty(values.shape), np.empty(len(values)), np.empty(len(values), bool))
+        parallel_map(solve, list(self._blocks(values, using)))
         for person in () if moves.proved.all() else np.flatnonzero(~moves.proved):
-            own = _select(request, slice(person, person + 1))
+            own = request.of(slice(person, person + 1))
             general = self.solve_generally(card, values[person], scores[person], using, own)
             no_worse = general.cost[0] <= moves.cost[person] * (1 + FINE_GAP)
             moves.proved[person] = general.proved[0] and no_worse
             if general.cost[0] < moves.cost[person]:
                 moves.values[person], moves.cost[person] = general.values[0], general.cost[0]
+        # Where a cost is over a cutoff by less than the gap, only a search within the cutoff can tell.
+        for cutoff in sorted(request.cutoffs, reverse=True):
+            near = (moves.cost > cutoff * (1 + BUDGET_TOLERANCE)) & (moves.cost < cutoff * (1 + 3 * FINE_GAP))
+            if near.any():
+                rows = np.flatnonzero(near & moves.proved)
+                own = replace(request.of(rows), budget=cutoff, cutoffs=())
+                within = self.cheapest(card, values[rows], scores[rows], using, own)
+                found, moves.proved[rows] = np.isfinite(within.cost), within.proved
+                moves.values[rows[found]], moves.cost[rows[found]] = within.values[found], within.cost[found]
         return moves
 
     def solve_generally(
@@ -78,38 +94,45 @@ class FeasibleResponse:
         SCIP settles the discrete choices. Its tolerances are too loose for advice, so the search then
         places whatever can move smoothly.
         """
-        from upstep.response.general import solve_with_scip  # slow to import, and seldom needed
-
-        model, work = self.model(using), self._workspace(using)
         old = np.array(values[None], order="C")
-        budget, max_changes, frozen, earlier = _arguments(request, model)
-        problem, headroom = model.problem, model.headroom(old)[0]
-        for excess in (0.0, 1e-5):
-            search.lay_out_one(problem, work, card.weights, old[0], frozen[0], budget)
-            found, proved = solve_with_scip(
-                problem,
-                work,
-                request.margin - score,
-                excess,
-                headroom,
-                earlier[0],
-                budget,
-                max_changes,
-                request.time_limit,
-            )
-            if not found:
+        model = next(self._blocks(old, using))[0]
+        for excess in (0.0, SCIP_EXCESS):
+            cost, proved = self.ask_scip(card, values, score, using, request, excess)
+            if cost == np.inf:
                 return Moves(old, np.array([np.inf]), np.array([proved]))
-            moves = self._confirmed(card, old, np.array([score]), using, request, pinned=True)
+            moves = self._confirmed(card, model, old, np.array([score]), request, pinned=True)
             if np.isfinite(moves.cost[0]):
                 return Moves(moves.values, moves.cost, np.array([proved]))
         return Moves(old, np.array([np.inf]), np.array([False]))
 
+    def ask_scip(
+        self,
+        card: Scorecard,
+        values: np.ndarray,
+        score: float,
+        using: str,
+        request: Request,
+        excess: float = 0.0,
+    ) -> tuple[float, bool]:
+        """Return SCIP's own cost for one person, and whether it is proved. The workspace keeps its move."""
+        from upstep.response.general import solve_with_scip  # slow to import, and seldom needed
+
+        old = np.array(values[None], order="C")
+        model = next(self._blocks(old, using))[0]
+        problem, work, headroom = model.problem, self._workspace(model), model.headroom(old)[0]
+        budget, max_changes, frozen, earlier = _arguments(request, model)
+        search.lay_out_one(problem, work, card.weights, old[0], frozen[0], budget)
+        need = request.margin - score
+        return solve_with_scip(
+            problem, work, need, excess, headroom, earlier[0], budget, max_changes, request.time_limit
+        )
+
     def _confirmed(
         self,
         card: Scorecard,
+        model: Model,
         old: np.ndarray,
         scores: np.ndarray,
-        using: str,
         request: Request,
         pinned: bool = False,
         attempt: int = 0,
@@ -123,15 +146,14 @@ class FeasibleResponse:
         if attempt == len(_ALLOWANCES):
             return Moves(new, np.full(len(old), np.inf), np.zeros(len(old), bool))
         needs = (request.margin - scores)[:, None] + card.rounding_error(old)[:, None] * _ALLOWANCES[attempt]
-        cost, proved = self._search(
-            card, new, needs, using, request, MAX_EFFORT if pinned else self.max_effort, pinned
-        )
+        effort = MAX_EFFORT if pinned else self.max_effort
+        cost, proved = self._search(card, model, new, needs, request, effort, pinned, _INSETS[attempt])
         failed = card.score(new) < request.margin
         if self.referee.rules:
-            failed |= self.referee.breaks_rules(old, new, RULE_TOLERANCE)
+            failed |= self.referee.breaks_rules(old, new, 2 * RULE_TOLERANCE)
         if (failed := failed & (cost < np.inf)).any():
             again = self._confirmed(
-                card, old[failed], scores[failed], using, _select(request, failed), pinned, attempt + 1
+                card, model, old[failed], scores[failed], request.of(failed), pinned, attempt + 1
             )
             new[failed], cost[failed], proved[failed] = again.values, again.cost, again.proved
         return Moves(new, cost, proved)
@@ -139,51 +161,60 @@ class FeasibleResponse:
     def _search(
         self,
         card: Scorecard,
+        model: Model,
         values: np.ndarray,
         needs: np.ndarray,
-        using: str,
         request: Request,
         effort: int,
         pinned: bool = False,
+        inset: float = 0.0,
     ) -> tuple[np.ndarray, np.ndarray]:
-        model = self.model(using)
         budget, max_changes, frozen, earlier = _arguments(request, model)
         results, proved = np.empty(len(values)), np.empty(len(values), bool)
-        problem, work, headroom = model.problem, self._workspace(using), model.headroom(values)
+        work, headroom = self._workspace(model), model.headroom(values, inset)
         work.goal["least_gap"] = request.gap
-        search.search(
-            problem,
-            work,
-            card.weights,
-            values,
-            needs,
-            headroom,
-            frozen,
-            earlier,
-            budget,
-            max_changes,
-            effort,
-            pinned,
-            results,
-            proved,
-        )
+        people = (values, needs, headroom, frozen, earlier)
+        arguments = (model.problem, work, card.weights, *people, budget, max_changes, effort, pinned)
+        resume = False
+        while not search.search(*arguments, results, proved, resume):
+            check_interrupt()
+            resume = True
         return results, proved
 
-    def _workspace(self, using: str) -> Workspace:
-        if not hasattr(self._scratch, using):
-            work = workspace(self.model(using).problem)
-            work.goal["quantum"] = self.model(using).quantum
-            setattr(self._scratch, using, work)
-        return getattr(self._scratch, using)
+    def _workspace(self, model: Model) -> Workspace:
+        own = vars(self._scratch).setdefault("workspaces", {})
+        if model not in own:
+            own[model] = workspace(model.problem)
+            own[model].goal["quantum"] = model.quantum
+        return own[model]
 
-    def _blocks(self, people: int, using: str) -> list[slice]:
-        """Cut people into blocks that share out evenly, and return to Python often enough to interrupt."""
-        problem = self.model(using).problem
-        load = len(problem.levers) + 4 * len(problem.curvature)
-        count = (
-            max(-(-people * (load + 4) // 2**16), 1) if people < 128 else 2 * -(-people * (load + 4) // 2**17)
+    def _model(self, using: str, units: tuple[float, ...]) -> Model:
+        if (using, units) not in self._models:
+            model = Model(self.referee, using, dict(zip(self._followers[using], units, strict=True)))
+            self._models.setdefault((using, units), model)  # another thread may have been quicker
+        return self._models[using, units]
+
+    def _blocks(self, values: np.ndarray, using: str) -> Iterator[Block]:
+        """Cut people into blocks that share a model, and that share out evenly among threads."""
+        if not self._followers[using]:
+            model = self._model(using, ())
+            yield from ((model, rows) for rows in _slices(len(values), model))
+            return
+        units = np.column_stack(
+            [follower_units(self.referee, name, values) for name in self._followers[using]]
         )
-        return [slice(people * block // count, people * (block + 1) // count) for block in range(count)]
+        left = np.arange(len(values))
+        while len(left):
+            alike = (units[left] == units[left[0]]).all(axis=1)
+            model, members = self._model(using, tuple(units[left[0]].tolist())), left[alike]
+            yield from ((model, members[rows]) for rows in _slices(len(members), model))
+            left = left[~alike]
+
+
+def _slices(people: int, model: Model) -> list[slice]:
+    load = people * (len(model.problem.levers) + 4 * len(model.problem.curvature) + 4)
+    count = -(-load // 2**16) if people < 128 else 2 * -(-load // 2**17)
+    return [slice(people * block // count, people * (block + 1) // count) for block in range(count)]
 
 
 def _arguments(request: Request, model: Model) -> tuple[float, int, np.ndarray, np.ndarray]:
@@ -193,10 +224,3 @@ def _arguments(request: Request, model: Model) -> tuple[float, int, np.ndarray, 
         _NOT_FROZEN if request.frozen is None else np.ascontiguousarray(request.frozen),
         _NO_PLANS if request.earlier is None else np.ascontiguousarray(request.earlier),
     )
-
-
-def _select(request: Request, rows: Any) -> Request:
-    if request.frozen is None and request.earlier is None:
-        return request
-    frozen, earlier = (None if own is None else own[rows] for own in (request.frozen, request.earlier))
-    return replace(request, frozen=frozen, earlier=earlier)

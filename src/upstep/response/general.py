@@ -1,16 +1,33 @@
 """One person's cheapest move by SCIP, for the few that the compiled search gives up on."""
 
-import threading
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 from pyscipopt import Model, quicksum
 
-from upstep.response.records import FAR, FINE_GAP, PINNED, Problem, Workspace
+from upstep.response.records import (
+    EXACT_LEVERS,
+    FAR,
+    FINE_GAP,
+    LINEAR,
+    PINNED,
+    WHOLE_TOLERANCE,
+    Problem,
+    Workspace,
+)
+from upstep.threads import POLL_SECONDS, result_of
 
 MAGNIFIED = 1000  # rules are scaled up, so that SCIP's tolerance cannot close the gap that stands for `<`
 
-_ONE_AT_A_TIME = threading.Lock()  # SCIP's nonlinear helpers are not safe on several threads
+
+@cache
+def _scip_thread(process: int) -> ThreadPoolExecutor:
+    """SCIP has one thread: its nonlinear helpers are not safe on several, and callers must hear Ctrl-C."""
+    return ThreadPoolExecutor(1, "scip")
 
 
 def solve_with_scip(
@@ -23,18 +40,22 @@ def solve_with_scip(
     budget: float,
     max_changes: int,
     time_limit: float,
-) -> tuple[bool, bool]:
+) -> tuple[float, bool]:
     """Solve the person laid out in the workspace, and leave the move there as the pinned point.
 
-    The gain must pass the need by `excess`, in units of the steepest slope. Return whether a move was
-    found, and whether that answer is proved.
+    The gain must pass the need by `excess`, in units of the steepest slope, and a move must clear open ends
+    and strict rows by as much. Return SCIP's cost, infinite if it found no move, and whether it is proved.
     """
-    with _ONE_AT_A_TIME:
-        program = _Program(problem, work)
+    running: list[Model] = []
+
+    def solve() -> tuple[float, bool]:
+        program = _Program(problem, work, excess)
         model = program.model
         model.hideOutput()
-        gap = FINE_GAP if program.levers["fine"].any() else 0.0
-        model.setParams({"limits/time": min(time_limit, 1e9), "limits/gap": 2 * gap})
+        gap = FINE_GAP if program.levers["fine"].sum() > EXACT_LEVERS else 0.0
+        model.setParams(
+            {"limits/time": min(time_limit, 1e9), "limits/gap": 2 * gap, "misc/catchctrlc": False}
+        )
         model.addCons(program.gain >= need / program.gain_unit + excess)
         program.add_rules(headroom)
         if max_changes < len(program.choices) or len(earlier):
@@ -42,23 +63,43 @@ def solve_with_scip(
         cost = model.addVar(ub=budget if budget < np.inf else None)
         model.addCons(program.cost <= cost)
         model.setObjective(cost)
+        running.append(model)
         try:
-            model.optimize()
+            model.optimizeNogil()
         except Exception:  # pyscipopt has no narrower class for numerical trouble
-            return False, False
-        if found := model.getNSols() > 0:
-            program.read_into(work.points[PINNED])
-        return found, model.getStatus() in ("optimal", "gaplimit", "infeasible")
+            return np.inf, False
+        finally:
+            running.clear()
+        proved = model.getStatus() in ("optimal", "gaplimit", "infeasible")
+        if not model.getNSols():
+            return np.inf, proved
+        program.read_into(work.points[PINNED])
+        return max(model.getObjVal(), 0.0) ** 0.5, proved
+
+    future = _scip_thread(os.getpid()).submit(solve)
+    try:
+        return result_of(future)
+    finally:
+        while not (future.cancel() or future.done()):  # SCIP forgets a request that comes before it starts
+            with suppress(Exception):  # and refuses one between some of its stages
+                running[0].interruptSolve()
+            wait([future], POLL_SECONDS)
 
 
 class _Program:
     """The levers as variables: a position each, and a switch for each segment where there are several."""
 
-    def __init__(self, problem: Problem, work: Workspace) -> None:
-        self.model, self.problem = Model(), problem
+    def __init__(self, problem: Problem, work: Workspace, excess: float) -> None:
+        self.model, self.problem, self.excess = Model(), problem, excess
         self.choices = work.choices[: work.goal[0]["levers"]]
         self.levers = problem.levers[self.choices["lever"]]
-        self.segments = [work.segments[choice["first"] : choice["last"] + 1] for choice in self.choices]
+        self.segments = [
+            work.segments[choice["first"] : choice["last"] + 1].copy() for choice in self.choices
+        ]
+        for own in self.segments:
+            inset = np.minimum(excess, (own["high"] - own["low"]) / 2)
+            own["low"] += inset * (own["open_low"] & (own["low"] != 0))
+            own["high"] -= inset * (own["open_high"] & (own["high"] != 0))
         # SCIP's tolerances are absolute, so measure gains against the steepest.
         steepness = (
             np.abs(own["base"]) + np.abs(own["slope"]) / lever["scale"]
@@ -117,18 +158,22 @@ class _Program:
             ]
             if np.isnan(headroom[cases[0][0]]):
                 continue
-            cases = [
-                rows
-                for rows in cases
-                if all(headroom[r] >= 0 or (problem.factors[r].any() and headroom[r] > -FAR) for r in rows)
-            ]
-            switches = [model.addVar(vtype="B") for _ in cases] if len(cases) > 1 else [None]
-            if len(cases) > 1:
-                model.addCons(quicksum(switches) >= 1)
+            cases = [rows for rows in cases if all(headroom[row] > -FAR for row in rows)]
+            switches = [model.addVar(vtype="B") for _ in cases]
+            model.addCons(quicksum(switches) >= 1)
             for rows, switch in zip(cases, switches, strict=True):
-                for row in (row for row in rows if problem.factors[row].any()):
-                    within = self._row(problem.factors[row], float(headroom[row]))
-                    model.addCons(within) if switch is None else model.addConsIndicator(within, switch)
+                for row in (row for row in rows if headroom[row] < FAR):
+                    if problem.rows[row]["levels"] != LINEAR:
+                        model.addCons(self._is_listed(problem.rows[row]) >= switch)
+                    else:
+                        inset = self.excess * (problem.rows[row]["strict"] and headroom[row] != 0)
+                        within = self._row(problem.factors[row], float(headroom[row] - inset))
+                        model.addCons(within) if len(cases) == 1 else model.addConsIndicator(within, switch)
+
+    def _is_listed(self, row: Any) -> Any:
+        allowed = self.problem.levels[row["levels"] + self.segments[row["lever"]]["raw_low"].astype(int)]
+        switches = self.switches[row["lever"]] or [1]
+        return quicksum(switch for switch, listed in zip(switches, allowed, strict=True) if listed)
 
     def _row(self, factors: np.ndarray, room: float) -> Any:
         """Write a row in whole numbers where it can be, which keeps `<` apart from `<=` at any tolerance."""
@@ -140,7 +185,7 @@ class _Program:
             rise = quicksum(
                 float(factor) * self.positions[k] for factor, k in zip(whole, levers, strict=True)
             )
-            return rise <= float(np.floor(room / least + 1e-9))
+            return rise <= float(np.floor(room / least + WHOLE_TOLERANCE))
         return quicksum(MAGNIFIED * float(factors[k]) * self.units[k] for k in levers) <= MAGNIFIED * room
 
     def limit_changes(self, max_changes: int, earlier: np.ndarray) -> None:

@@ -3,22 +3,34 @@
 import numpy as np
 
 from upstep.response.jit import inlined
-from upstep.response.records import FAR, Array, Problem, Workspace
+from upstep.response.records import (
+    DIGITS,
+    FAR,
+    LAST_POWER,
+    STRICT_GAP,
+    SUM_ERROR,
+    WHOLE_TOLERANCE,
+    Array,
+    Problem,
+    Workspace,
+)
 
-FOLLOWER_RANGE = 1e6  # in its own units: far enough for any rule, near enough to keep precision
+FOLLOWER_RANGE = (
+    1e6  # in the unit that its rules give it: far enough for any rule, near enough to keep precision
+)
 
 
 @inlined
 def lay_out(
     problem: Problem, work: Workspace, weights: Array, values: Array, frozen: Array, budget: float
-) -> tuple[float, bool]:
+) -> tuple[float, int]:
     """Fill in the person's choices, without the levers that cannot help.
 
-    Return the most that they could gain if no rule held, and whether any lever has thousands of steps.
+    Return the most that they could gain if no rule held, and how many levers have thousands of steps.
     """
     goal, segments = work.goal[0], work.segments
     count = used = 0
-    most, fine = 0.0, False
+    most, fine = 0.0, 0
     for index in range(len(problem.levers)):
         lever, choice = problem.levers[index], work.choices[count]
         linked = index < goal.linked
@@ -30,16 +42,17 @@ def lay_out(
         best = 0.0
         for place in range(choice.first, used):
             best = max(best, _best_gain(segments[place]))
+            segments[place].barred = False
         if linked or best > 0:
             choice.lever, choice.last, choice.curve = index, used - 1, lever.curve
             choice.whole, choice.counts = lever.whole, not lever.follower
             choice.coupled = choice.joint = False
             most += best
-            fine |= lever.fine
+            fine += lever.fine
             count += 1
         else:
             used = choice.first
-    goal.levers = count
+    goal.levers, goal.segments = count, used
     return most, fine
 
 
@@ -69,8 +82,8 @@ def _add_segments(
         return used
 
     # Someone outside a bound may stay there, but not go farther out.
-    lowest = max(min(lever.low, value), value - lever.down)
-    highest = min(max(lever.high, value), value + lever.up)
+    lowest = max(min(lever.low, value), _moved_by(value, -lever.down, DIGITS))
+    highest = min(max(lever.high, value), _moved_by(value, lever.up, DIGITS))
     farthest = min(FAR, (FOLLOWER_RANGE if lever.follower else np.sqrt(budget) * lever.stretch) / lever.scale)
     levels = lever.end_piece - lever.first_piece - pieces[lever.end_piece - 1].state
     for place in range(lever.first_piece, lever.end_piece):
@@ -85,13 +98,7 @@ def _add_segments(
                 continue
             _add_point(segments, used, piece.low - value, gain, fee, piece.low)
         else:
-            low, high = (segment.raw_low - value) / lever.size, (segment.raw_high - value) / lever.size
-            low, high = max(low, -farthest), min(high, farthest)
-            if lever.whole:
-                low, high = np.ceil(low - 1e-9), np.floor(high + 1e-9)
-                if levels > 1:  # a bin's edge is exact, where a bound forgives rounding
-                    low += _stepped(value, low, lever.size) < piece.low
-                    high -= _stepped(value, high, lever.size) > piece.high
+            low, high = _positions(lever, piece, segment, value, farthest, levels > 1)
             if low > high:
                 continue
             segment.low, segment.high, segment.base, segment.fee = low, high, gain, 0.0
@@ -104,6 +111,32 @@ def _add_segments(
         gain = weights[pieces[lever.end_piece - 1].slot] - term
         used = _add_point(segments, used, 0.0, gain, lever.withhold, np.nan)
     return used
+
+
+@inlined
+def _positions(
+    lever: Array, piece: Array, segment: Array, value: float, farthest: float, has_edges: bool
+) -> tuple[float, float]:
+    """Return the first and last position within a segment's raw values."""
+    low, high = (segment.raw_low - value) / lever.size, (segment.raw_high - value) / lever.size
+    if lever.whole:
+        segment.open_low = segment.open_high = False
+        low, high = max(low, -farthest), min(high, farthest)
+        slack = WHOLE_TOLERANCE + SUM_ERROR * abs(value) / lever.size
+        low = np.ceil(low - min(slack + SUM_ERROR * abs(low), 0.5))
+        high = np.floor(high + min(slack + SUM_ERROR * abs(high), 0.5))
+        if has_edges:  # an edge is exact, where a bound forgives rounding
+            low += _moved_by(value, low * lever.size, DIGITS) < piece.low
+            high -= _moved_by(value, high * lever.size, DIGITS) > piece.high
+        return low, high
+    gap, is_home = min(STRICT_GAP, (high - low) / 2), segment.raw_low <= value <= segment.raw_high
+    segment.open_low = piece.open_low and segment.raw_low == piece.low
+    segment.open_high = piece.open_high and segment.raw_high == piece.high
+    if segment.open_low:
+        low = min(low + gap, 0.0 if is_home else np.inf)
+    if segment.open_high:
+        high = max(high - gap, 0.0 if is_home else -np.inf)
+    return max(low, -farthest), min(high, farthest)
 
 
 @inlined
@@ -125,18 +158,26 @@ def _best_gain(segment: Array) -> float:
 def _add_point(segments: Array, used: int, position: float, gain: float, fee: float, value: float) -> int:
     segment = segments[used]
     segment.low = segment.high = position
+    segment.open_low = segment.open_high = False
     segment.raw_low = segment.raw_high = value
     segment.base, segment.fee, segment.slope, segment.pull = gain, fee, 0.0, 0.0
     return used + 1
 
 
 @inlined
-def _stepped(value: float, steps: float, size: float) -> float:
-    """Return value + steps·size as a person would write it: 0.3, not 0.30000000000000004."""
-    exact = value + steps * size
-    written = np.rint(exact * 1e9) / 1e9
-    close = abs(written - exact) <= 1e-15 * (abs(value) + abs(exact))
-    return written if close and exact != np.rint(exact) and steps != 0 else exact
+def _moved_by(value: float, change: float, digits: int) -> float:
+    """Return a sum as a person would write it: 0.3, not 0.30000000000000004.
+
+    That is the nearest decimal of so many digits, if rounding could explain the difference.
+    """
+    exact = value + change
+    if change == 0 or exact == np.rint(exact):
+        return exact
+    size, grid, enough = max(abs(value), abs(exact)), 1.0, 10.0 ** (digits - 1)
+    while size * grid < enough and grid < LAST_POWER:
+        grid *= 10
+    written = np.rint(exact * grid) / grid + 0.0
+    return written if abs(written - exact) <= SUM_ERROR * (abs(value) + abs(exact)) else exact
 
 
 @inlined
@@ -148,13 +189,13 @@ def read_off(problem: Problem, work: Workspace, point: Array, values: Array) -> 
         if position == 0 and point[index].segment == choice.stay:
             continue
         lever, segment = problem.levers[choice.lever], work.segments[point[index].segment]
-        if lever.whole:
-            value = _stepped(values[lever.column], position, lever.size)
-        else:
-            value = values[lever.column] + position * lever.size
-        if not value > segment.raw_low + 4e-16 * abs(values[lever.column]):
+        old = values[lever.column]
+        # A smooth move is a short decimal only where a rule stops it, so it is tidied more warily.
+        value = _moved_by(old, position * lever.size, DIGITS if lever.whole else DIGITS - 3)
+        error = 0.0 if lever.whole else SUM_ERROR * abs(old)
+        if not value > segment.raw_low + error:
             value = segment.raw_low
-        elif not value < segment.raw_high - 4e-16 * abs(values[lever.column]):
+        elif not value < segment.raw_high - error:
             value = segment.raw_high
         values[lever.column] = value
         if lever.follower:

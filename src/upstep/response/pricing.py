@@ -24,9 +24,17 @@ from upstep.response.quadratic import (
     most_violated,
     solve_group,
 )
-from upstep.response.records import SEVERAL, UNCHOSEN, Array, Problem, Workspace
-
-WHOLE_TOLERANCE = 1e-9
+from upstep.response.records import (
+    FAR,
+    LINEAR,
+    RULE_TOLERANCE,
+    SEVERAL,
+    UNCHOSEN,
+    WHOLE_TOLERANCE,
+    Array,
+    Problem,
+    Workspace,
+)
 
 
 @inlined
@@ -40,6 +48,8 @@ def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> flo
     goal, boxes, vectors = work.goal[0], work.boxes[node], work.vectors
     for index in range(goal.linked):
         work.choices[index].coupled = problem.levers[index].correlated
+    for place in range(goal.segments if len(problem.levels) else 0):
+        work.segments[place].barred = False
     count = 0
     for place in range(len(problem.clauses)):
         clause, chosen = problem.clauses[place], work.chosen[node, place]
@@ -51,6 +61,8 @@ def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> flo
                 if problem.rows[row].lever == SEVERAL:
                     work.active[count, ROW], work.active[count, GROUP] = row, clause.group
                     count += 1
+                elif problem.rows[row].levels != LINEAR:
+                    _bar_levels(problem, work, boxes, row, headroom)
     count = goal.rows = _presolve(problem, work, boxes, count, headroom) if count else 0
 
     for place in range(count):
@@ -74,6 +86,23 @@ def couple(problem: Problem, work: Workspace, node: int, headroom: Array) -> flo
 
 
 @inlined
+def allows(problem: Problem, row: int, segment: Array, headroom: Array) -> bool:
+    """Whether a row that is a list allows a segment's level."""
+    if abs(headroom[row]) >= FAR:
+        return headroom[row] > 0
+    return problem.levels[problem.rows[row].levels + int(segment.raw_low)]
+
+
+@inlined
+def _bar_levels(problem: Problem, work: Workspace, boxes: Array, row: int, headroom: Array) -> None:
+    index = problem.rows[row].lever
+    choice = work.choices[index]
+    for place in range(choice.first, choice.last + 1):
+        work.segments[place].barred |= not allows(problem, row, work.segments[place], headroom)
+    boxes[index].counted |= work.segments[choice.stay].barred
+
+
+@inlined
 def _presolve(problem: Problem, work: Workspace, boxes: Array, count: int, headroom: Array) -> int:
     """Narrow stepped levers to what the listed rows allow. Keep and count the rows that could still break."""
     for _ in range(2):
@@ -91,7 +120,7 @@ def _presolve(problem: Problem, work: Workspace, boxes: Array, count: int, headr
                 continue
             work.active[kept, ROW], work.active[kept, GROUP] = row, owner
             kept += 1
-            slack = headroom[row] - least + 1e-8 + 1e-12 * abs(least)
+            slack = headroom[row] - least + RULE_TOLERANCE + 1e-12 * abs(least)
             for index in range(group.first, group.end):
                 box, factor = boxes[index], problem.factors[row, index] * problem.levers[index].scale
                 if factor != 0 and work.choices[index].whole and abs(least) < 1e7:
@@ -113,10 +142,12 @@ def tighten(problem: Problem, work: Workspace, node: int, case: int, headroom: A
     """Apply the case's rows on one lever as bounds, which are cheaper and round to whole steps."""
     for row in range(problem.cases[case].first, problem.cases[case].end):
         index = problem.rows[row].lever
-        if index >= 0:
+        if index >= 0 and problem.rows[row].levels == LINEAR:
             lever, box, factor = problem.levers[index], work.boxes[node, index], problem.factors[row, index]
-            limit = headroom[row] / abs(factor * lever.scale)
-            limit = np.floor(limit + WHOLE_TOLERANCE) if lever.whole else limit
+            rise = abs(factor * lever.scale)
+            limit = headroom[row] / rise
+            if lever.whole:  # forgive no more than the check of the row will
+                limit = np.floor(limit + min(WHOLE_TOLERANCE, RULE_TOLERANCE / (2 * rise)))
             if factor > 0:
                 box.high = min(box.high, limit)
             else:
@@ -143,8 +174,10 @@ def respond(
             position = min(max(position, low), high)
             gained, paid = segment.base + segment.slope * position, segment.fee + choice.curve * position**2
             profit = 2 * price * gained - paid
-            if low <= high + 1e-12 and (
-                profit > best or (profit == best and (paid < own_cost or place == choice.stay))
+            if (
+                low <= high + 1e-12
+                and not segment.barred
+                and (profit > best or (profit == best and (paid < own_cost or place == choice.stay)))
             ):
                 best, found, own_gain, own_cost = profit, position, gained, paid
                 point[index].segment = place

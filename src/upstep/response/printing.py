@@ -4,13 +4,14 @@ from itertools import product
 
 import numpy as np
 
-from upstep.response.moves import Moves, Referee, affordable
+from upstep.response.moves import POWERS_OF_TEN, Moves, Referee, affordable
 from upstep.response.scorecard import BLOCK_CELLS, Scorecard
 from upstep.threads import parallel_map
 
 PREMIUM = 1e-3  # rounding may raise a cost by this share
 FINEST = 12  # further decimals to try before a move is left as it is
 EITHER_WAY = 4  # a feature in a rule may have to round against its gain, so this many are tried both ways
+ON_GRID = 1e-10  # in cost units: a value this near a round one is off it only by the search's safety margin
 
 
 def round_moves(card: Scorecard, referee: Referee, old: np.ndarray, moves: Moves, margin: float) -> Moves:
@@ -18,47 +19,96 @@ def round_moves(card: Scorecard, referee: Referee, old: np.ndarray, moves: Moves
     smooth = np.array([f.step == 0 and (f.actionable or f.follows) for f in referee.slots.features])
     if not smooth.any():
         return moves
-    decimals, ruled = _first_decimals(referee, smooth)
     values, cost = moves.values.copy(), moves.cost.copy()
 
-    def round_block(waiting: np.ndarray) -> None:
-        for extra, snap, *flips in product(range(FINEST), (True, False), *[(1, -1)] * len(either_way)):
-            before, exact, signs = old[waiting], values[waiting], np.ones(len(smooth))
-            signs[either_way] = flips
-            trial = _round(card, referee, before, exact, moved[waiting], decimals + extra, signs, bool(snap))
+    def round_block(rows: np.ndarray) -> None:
+        units = _units(referee, old[rows], values[rows])
+        decimals, waiting = _first_decimals(referee, smooth, units), np.arange(len(rows))
+        for extra, snap, *flips in product(range(FINEST), (ON_GRID, -1), *[(1, -1)] * len(either_way)):
+            own, signs = rows[waiting], np.ones(len(smooth))
+            before, exact, signs[either_way] = old[own], values[own], flips
+            people = waiting if len(units) > 1 else slice(None)
+            grids = decimals[people] + extra, snap * units[people]
+            trial = _round(card, referee, before, exact, moved[own], *grids, signs)
             price = referee.cost(before, trial)
-            works = _is_as_good(referee, exact, cost[waiting], trial, price)
+            works = _is_as_good(referee, before, exact, cost[own], trial, price)
             works &= (card.score(trial) >= margin) & ~referee.breaks_rules(before, trial)
-            values[waiting[works]], cost[waiting[works]] = trial[works], price[works]
+            values[own[works]], cost[own[works]] = trial[works], price[works]
             if not len(waiting := waiting[~works]):
-                return
+                break
+        _drop_needless(card, referee, old, values, cost, rows, margin)
 
     moved = ((values > old) | (values < old)) & smooth
-    either_way = np.flatnonzero(ruled & moved.any(axis=0))[:EITHER_WAY]
+    either_way = ruled_columns(referee, smooth)
     movers, size = np.flatnonzero(moved.any(axis=1)), max(BLOCK_CELLS // len(smooth), 256)
     parallel_map(round_block, [movers[start : start + size] for start in range(0, len(movers), size)])
     return Moves(values, cost, moves.proved)
 
 
-def _first_decimals(referee: Referee, smooth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Also flag the features in rules. Those of one rule share a grid, so that a tie survives rounding."""
-    decimals, ruled = np.zeros(len(smooth)), np.zeros_like(smooth)
-    decimals[smooth] = np.clip(3 - np.floor(np.log10(referee.units[smooth])), 0, 200)
+def ruled_columns(referee: Referee, among: np.ndarray) -> list[int]:
+    """List the columns that are worth rounding both ways."""
+    ruled = {referee.columns[name] for rule in referee.rules for name in rule.features}
+    return sorted(column for column in ruled if among[column])[:EITHER_WAY]
+
+
+def _units(referee: Referee, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Return each feature's unit, in one row or else a row a person. A follower's is near its own move."""
+    if not referee.dragging:
+        return referee.units[None]
+    sizes, follows = np.nan_to_num(np.abs(new - old)), [feature.follows for feature in referee.slots.features]
+    return np.where(follows, np.clip(referee.units, sizes / 1000, sizes * 10), referee.units)
+
+
+def _first_decimals(referee: Referee, smooth: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The features of one rule share a grid, so that a tie survives rounding.
+
+    Whole numbers keep their last digits, down to a millionth of the unit.
+    """
+    wanted = 3 - np.floor(np.log10(np.where(smooth & (units > 0), units, 1e300)))
+    decimals = np.minimum(np.maximum(wanted, 0), wanted + 3).astype(int)
     for rule in referee.rules:
         shared = [referee.columns[name] for name in rule.features]
-        decimals[shared], ruled[shared] = np.where(smooth[shared], decimals[shared].max(), 0), True
-    return decimals, ruled
+        decimals[:, shared] = decimals[:, shared].max(axis=1, keepdims=True)
+    return decimals
+
+
+def _drop_needless(
+    card: Scorecard,
+    referee: Referee,
+    old: np.ndarray,
+    values: np.ndarray,
+    cost: np.ndarray,
+    rows: np.ndarray,
+    margin: float,
+) -> None:
+    """Undo, in place, each small change that the rounding of the others has made needless."""
+    new = values[rows]
+    gains = (new - old[rows]) * card.slopes
+    needless = (gains > 0) & (gains <= (card.score(new) - margin)[:, None])
+    needless[:, [referee.columns[name] for rule in referee.dragging for name in rule.features]] = False
+    for column in np.flatnonzero(needless.any(axis=0)):
+        own = rows[needless[:, column]]
+        before, trial = old[own], values[own]
+        trial[:, column] = before[:, column]
+        price = referee.cost(before, trial)
+        works = (price <= cost[own]) & (card.score(trial) >= margin) & ~referee.breaks_rules(before, trial)
+        values[own[works]], cost[own[works]] = trial[works], price[works]
 
 
 def _is_as_good(
-    referee: Referee, exact: np.ndarray, optimum: np.ndarray, trial: np.ndarray, price: np.ndarray
+    referee: Referee,
+    old: np.ndarray,
+    exact: np.ndarray,
+    optimum: np.ndarray,
+    trial: np.ndarray,
+    price: np.ndarray,
 ) -> np.ndarray:
-    """Flag the rounded moves that keep their bins and their status, and cost hardly more."""
+    """Flag the rounded moves that keep their bins, status and hold on followers, and cost hardly more."""
     good = price <= optimum * (1 + PREMIUM) + 1e-6
     good &= affordable(price, referee.spec.budget) == affordable(optimum, referee.spec.budget)
     for column in referee.slots.tabled:
         good &= referee.slots.find(column, trial[:, column]) == referee.slots.find(column, exact[:, column])
-    return good
+    return good & ~referee.overdrags(old, trial)
 
 
 def _round(
@@ -68,34 +118,30 @@ def _round(
     new: np.ndarray,
     moved: np.ndarray,
     decimals: np.ndarray,
+    snap: np.ndarray,
     signs: np.ndarray,
-    snap: bool,
 ) -> np.ndarray:
-    """Round toward a higher score, or deeper into the new bin, but never past a limit or the old value."""
+    """Round toward a higher score, or deeper into the new bin, but never past a limit or the old value.
+
+    A value within `snap` of the grid goes to the nearest point.
+    """
     cells = np.flatnonzero(moved)
     columns = cells % moved.shape[1]
-    before, exact, grid = old.take(cells), new.take(cells), (10.0**decimals)[columns]
+    before, exact = old.take(cells), new.take(cells)
+    places = cells if len(decimals) > 1 else columns
+    # Only the powers of ten from 1 up are exact, so a grid is one over another.
+    fine, coarse = (POWERS_OF_TEN.take(sign * decimals, mode="clip").take(places) for sign in (1, -1))
     onward, uphill = np.sign(exact - before), np.sign(card.slopes)[columns]
     way = signs[columns] * np.where(uphill != 0, uphill, onward)
-    nearest = np.rint(exact * grid)
-    off = exact - nearest / grid
-    # A value that is round but for the search's safety margin is tried as it is first.
-    on_grid = snap & (np.abs(off) <= (1e-10 * referee.units)[columns])
+    count = np.rint(exact * fine / coarse)
+    nearest = count * coarse / fine
+    on_grid = np.abs(exact - nearest) <= snap.take(places)
     for column in referee.slots.tabled:
         own = np.flatnonzero(on_grid & (columns == column))
-        bins = (referee.slots.find(column, values) for values in (exact[own], nearest[own] / grid[own]))
-        on_grid[own] = np.equal(*bins)
-    rounded = (nearest + way * (~on_grid & (way * off > 0))) / grid
-    low, high = referee.bounds(before, columns)
-    for limit, inward in ((low, 1), (high, -1)):
-        past = np.flatnonzero(inward * (limit - rounded) > 0)
-        rounded[past] = _inside(limit[past], grid[past], inward)
+        on_grid[own] = referee.slots.find(column, exact[own]) == referee.slots.find(column, nearest[own])
+    count += way * (~on_grid & (way * (exact - nearest) > 0))
+    rounded, (low, high) = count * coarse / fine, referee.bounds(before, columns)
+    rounded = (count + (rounded < low) - (rounded > high)) * coarse / fine
     trial = np.array(new, order="C")
     trial.put(cells, np.where(np.sign(rounded - before) == onward, rounded, before) + 0.0)
     return trial
-
-
-def _inside(limit: np.ndarray, grid: np.ndarray, inward: int) -> np.ndarray:
-    """Return the point of the grid that is nearest to a limit, without being past it."""
-    nearest = np.rint(limit * grid)
-    return (nearest + inward * (inward * (limit - nearest / grid) > 4e-16 * np.abs(limit))) / grid

@@ -6,7 +6,8 @@ ranges of position on which the gain in score is linear. A plain number has one 
 category has one each, and so do disclosing and withholding.
 
 A *clause* is a rule as the search sees it: at least one of its *cases* must hold, and a case is a set of
-linear *rows*. Levers that share a clause or a cost block form a *group*.
+*rows*, each linear or a list of a category's levels. Levers that share a clause or a cost block form a
+*group*.
 """
 
 from typing import Any, NamedTuple
@@ -28,8 +29,10 @@ LEVER = record(
     integers="column first_piece end_piece disclosed_piece switches",
     flags="whole fine category follower correlated",
 )
-PIECE = record(floats="low high", integers="slot", flags="linear state")  # raw values that share a weight
-ROW = record(integers="lever")  # the row's only lever, or SEVERAL, or NOBODY
+# Raw values that share a weight. An open end stands for "just beyond" an edge or a code.
+PIECE = record(floats="low high", integers="slot", flags="linear state open_low open_high")
+# `lever` is the row's only one, or SEVERAL, or NOBODY. `levels` is where its list starts, or LINEAR.
+ROW = record(integers="lever levels", flags="strict")
 CASE = record(integers="first end")
 CLAUSE = record(integers="first end group", flags="follower")
 GROUP = record(integers="first end", flags="correlated")
@@ -37,7 +40,8 @@ GROUP = record(integers="first end", flags="correlated")
 # A lever as one person has it. `stay` is the segment that holds position 0.
 CHOICE = record(floats="curve", integers="lever first last stay", flags="whole counts coupled joint swapped")
 # Within a segment, gain = base + slope·position and cost² = fee + curve·position².
-SEGMENT = record(floats="low high base slope pull fee raw_low raw_high")
+# It is barred if a list that is in force at the current node leaves out its level.
+SEGMENT = record(floats="low high base slope pull fee raw_low raw_high", flags="barred open_low open_high")
 BOX = record(floats="low high", integers="first last", flags="counted")  # what a node leaves of a lever
 POINT = record(floats="position profit", integers="segment")
 SWAP = record(floats="position loss gain cost", integers="lever segment changes")  # see sweep.py
@@ -46,17 +50,28 @@ GOAL = record(
     # Either the cheapest move that gains `need`, or the most gain within `budget` (a cost²).
     # Only a move that gains `least_gain` for at most `most_cost` would beat the best so far.
     # `open_cost` is the least that a move could cost in the nodes that the search could not settle.
+    # `person`, `node` and `effort` say where a paused search goes on.
     floats="need aim budget least_gain most_cost best_gain best_cost "
     "gap least_gap quantum price_cap open_cost",
-    integers="levers linked max_changes rows",
+    integers="levers linked max_changes rows segments person node effort",
     flags="cheapest found unsure",
 )
 
 SEVERAL, NOBODY = -1, -2
+LINEAR = -1
 UNCHOSEN, EXEMPT = -1, -2  # a node's choice of case, where it has none
 FOLLOWER_CURVE = 1e-11  # followers move for free, but the quadratic program needs some curvature
-FAR = 1e100
-EXACT_GAP, FINE_GAP = 1e-9, 7e-4  # how far above the optimal cost a move may be, relatively
+FAR = 1e100  # as a row's headroom, it holds whatever the person does; as minus that, it never does
+# How far above the optimal cost a move may be, relatively. With more than EXACT_LEVERS levers of a thousand
+# steps, closing the last of the gap is a lattice problem: with four, it took over a hundred times as long.
+EXACT_GAP, FINE_GAP = 1e-9, 7e-4
+EXACT_LEVERS = 2
+STRICT_GAP = 1e-7  # in cost units: how far past a strict inequality or an open end a move lands
+RULE_TOLERANCE = 1e-8  # in cost units: the most that solving for a row may miss it by
+ROW_NOISE = 1e-12  # in cost units: a point that misses a row by more is solved for again, if it can be
+WHOLE_TOLERANCE = 1e-9  # in steps: this near a whole number of them is that number
+DIGITS, LAST_POWER = 15, 1e22  # the decimal digits, and the power of ten, that a float holds exactly
+SUM_ERROR = 1e-15  # of the sizes of two decimals: the most by which their float sum misses their true one
 
 
 class Problem(NamedTuple):
@@ -69,6 +84,7 @@ class Problem(NamedTuple):
     clauses: Array
     cases: Array
     rows: Array
+    levels: Array  # for each row that is a list, whether it allows each level
     factors: Array  # (rows, linked levers), of unit length in cost units
     curvature: Array  # (linked levers, linked levers): cost² = zᵀ·curvature·z in cost units
     inverse: Array

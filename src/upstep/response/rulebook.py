@@ -1,29 +1,33 @@
 """Rules as arrays, judged on raw values."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from upstep.response.jit import inlined, kernel
-from upstep.response.records import CASE, FAR, Array, record
+from upstep.response.records import CASE, FAR, STRICT_GAP, Array, record
 from upstep.response.scorecard import Slots
-from upstep.spec.conditions import ROUNDING, Inequality
-from upstep.spec.rules import ParsedRule
-
-STRICT_GAP = 1e-7  # how far inside a strict inequality a move lands, in cost units
+from upstep.spec.conditions import ROUNDING
+from upstep.spec.rules import Membership, ParsedRule, Test
 
 TERM = record(floats="factor", integers="column", flags="old")
-SIDE = record(floats="bound scale", integers="first end", flags="strict")  # one inequality
+# One test. A membership has one term, and its span of the sorted values; `blank` says that it lists a blank.
+SIDE = record(
+    floats="bound scale", integers="first end first_value end_value", flags="strict listed inside blank"
+)
 RULE = record(integers="first required end")  # its cases: `unless` first, then `require`
 # One of the search's rows. Whoever breaks the rule `excuse` already need only get no worse. With a `window`,
-# the row is turned around: its left side must come within that of the bound.
-LIMIT = record(floats="window", integers="rule excuse")
+# the row is turned around: its left side must come within that of the bound. It is `whole` if all its
+# levers are.
+LIMIT = record(floats="window", integers="rule excuse", flags="whole")
 
 
 class Sides(NamedTuple):
     terms: Array
     sides: Array
+    values: Array
 
 
 class Rulebook:
@@ -31,37 +35,35 @@ class Rulebook:
         self.slots = slots
         self._columns = {name: column for column, name in enumerate(slots.spec.features)}
         cases = [case for rule in rules for case in rule.unless + rule.require]
-        self._sides = self.sides([inequality for case in cases for inequality in case])
+        units = {name: f.unit_change or 1.0 for name, f in slots.spec.features.items() if f.actionable}
+        self._sides = self.sides([test for case in cases for test in case], units)
         self._cases = _spans([len(case) for case in cases])
         spans = _spans([len(rule.unless) + len(rule.require) for rule in rules])
         self._rules = np.array(
             [(first, first + len(rule.unless), end) for rule, (first, end) in zip(rules, spans, strict=True)],
             RULE,
         )
-        named = ({self._columns[name] for name in rule.features} for rule in rules)
+        named = ({self._columns[name] for name in rule.amounts} for rule in rules)
         self._stateful = [
             (place, column) for place, own in enumerate(named) for column in own.intersection(slots.tabled)
         ]
 
-    def scale(self, inequality: Inequality) -> float:
-        """Return how far one unit of cost can move the left side."""
-        features = self.slots.spec.features
-        sizes = [factor * (features[name].unit_change or 1.0) for name, factor in inequality.new.items()]
-        return float(np.hypot.reduce(np.abs(sizes), initial=0.0)) or 1.0
-
-    def sides(self, inequalities: Sequence[Inequality]) -> Sides:
-        terms = [
-            (factor, self._columns[name], factors is own.old)
-            for own in inequalities
-            for factors in (own.new, own.old)
-            for name, factor in factors.items()
-        ]
-        spans = _spans([len(own.new) + len(own.old) for own in inequalities])
-        sides = [
-            (own.bound, self.scale(own), *span, own.strict)
-            for own, span in zip(inequalities, spans, strict=True)
-        ]
-        return Sides(np.array(terms, TERM), np.array(sides, SIDE))
+    def sides(self, tests: Sequence[Test], units: Mapping[str, float]) -> Sides:
+        """Tabulate tests. `units` holds the change that counts as one unit of cost, for all that can move."""
+        terms: list[tuple[float, int, bool]] = []
+        values: list[float] = []
+        sides = []
+        for test in tests:
+            first, first_value = len(terms), len(values)
+            for factors, old in ((test.new, False), (test.old, True)):
+                terms += [(factor, self._columns[name], old) for name, factor in factors.items()]
+            if isinstance(test, Membership):
+                values += sorted(value for value in test.values if value is not None)
+                bound, flags = 0.0, (False, True, test.inside, None in test.values)
+            else:
+                bound, flags = test.bound, (test.strict, False, False, False)
+            sides.append((bound, scale(test, units), first, len(terms), first_value, len(values), *flags))
+        return Sides(np.array(terms, TERM), np.array(sides, SIDE), np.array(values, float))
 
     def breaks(self, old: np.ndarray, new: np.ndarray | None = None, tolerance: float = 0.0) -> np.ndarray:
         """Flag each rule that each move breaks or worsens or, without `new`, that is broken already."""
@@ -86,11 +88,15 @@ class Rulebook:
         return room
 
     def _applies(self, values: np.ndarray) -> np.ndarray:
-        """A rule says nothing of a person for whom one of its features is missing or a special code."""
         applies = np.ones((len(values), len(self._rules)), bool)
         for rule, column in self._stateful:
             applies[:, rule] &= ~self.slots.in_state(column, values[:, column])
         return applies
+
+
+def scale(test: Test, units: Mapping[str, float]) -> float:
+    """Return how far one unit of cost can move a test's left side."""
+    return math.hypot(*(factor * units.get(name, 0.0) for name, factor in test.new.items()))
 
 
 def _spans(lengths: list[int]) -> Array:
@@ -106,14 +112,31 @@ def _plain(values: np.ndarray) -> np.ndarray:
 
 @inlined
 def _excess(table: Sides, place: int, old: Array, new: Array) -> tuple[float, float]:
-    """Return how far a left side is above its bound, and the rounding error in that."""
+    """Return how far a left side is above its bound, and the rounding error in that.
+
+    A membership that fails is above by 1.
+    """
     side = table.sides[place]
     total, size = -side.bound, abs(side.bound)
     for term in table.terms[side.first : side.end]:
-        part = term.factor * (old[term.column] if term.old else new[term.column])
-        total += part
-        size += abs(part)
+        value = old[term.column] if term.old else new[term.column]
+        if side.listed:
+            return 0.0 if _is_listed(table, side, value) == side.inside else 1.0, 0.0
+        if value == value:  # a blank is never judged, but it must not spread to the rows of other rules
+            total += term.factor * value
+            size += abs(term.factor * value)
     return total, ROUNDING * size
+
+
+@inlined
+def _is_listed(table: Sides, side: Array, value: float) -> bool:
+    if value != value:
+        return side.blank
+    low, high = int(side.first_value), int(side.end_value)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if table.values[middle] < value else (low, middle)
+    return low < side.end_value and table.values[low] == value
 
 
 @inlined
@@ -160,16 +183,32 @@ def _breaks(
 def _headroom(table: Sides, limits: Array, values: Array, applies: Array, broken: Array, room: Array) -> None:
     for person in range(len(values)):
         for place in range(len(limits)):
-            limit, side = limits[place], table.sides[place]
-            excess, error = _excess(table, place, values[person], values[person])
-            holds = excess < -error if side.strict else excess <= error
-            own = -excess / side.scale - STRICT_GAP * side.strict
-            if holds or (limit.excuse >= 0 and broken[person, limit.excuse]):
-                own = max(own, 0.0)
-            elif side.strict:
-                own = min(own, -STRICT_GAP)
-            if limit.window >= 0:
-                own = max(limit.window / side.scale - STRICT_GAP / 2, 0.0) - own
-            if limit.excuse >= 0 and not applies[person, limit.excuse]:
-                own = -FAR  # a rule that does not apply drags nobody along
-            room[person, place] = np.nan if limit.rule >= 0 and not applies[person, limit.rule] else own
+            limit = limits[place]
+            if limit.rule >= 0 and not applies[person, limit.rule]:
+                room[person, place] = np.nan
+            elif limit.excuse >= 0 and not applies[person, limit.excuse]:
+                room[person, place] = -FAR  # a rule that does not apply drags nobody along
+            else:
+                excused = limit.excuse >= 0 and broken[person, limit.excuse]
+                room[person, place] = _room(table, place, limit, values[person], excused)
+
+
+@inlined
+def _room(table: Sides, place: int, limit: Array, values: Array, excused: bool) -> float:
+    """Return one row's headroom in cost units. That of a list is 0 where the new level decides."""
+    side = table.sides[place]
+    excess, error = _excess(table, place, values, values)
+    holds = excess < -error if side.strict else excess <= error
+    if side.scale == 0 or (side.listed and np.isnan(values[table.terms[side.first].column])):
+        return FAR if holds or excused else -FAR
+    if side.listed:
+        return FAR if excused and not holds else 0.0
+    # A step that lands on the bound must not be lost to rounding, nor pass for one within a strict bound.
+    spare = -max(STRICT_GAP * side.scale, 2 * error) if side.strict else limit.whole * error / 2
+    room = (spare - excess) / side.scale
+    if holds or excused:
+        room = max(room, 0.0)
+    if limit.window >= 0:  # a follower stops less than one step beyond where it must
+        window = limit.window / side.scale
+        return window - min(STRICT_GAP / 2, window / 1000) - room
+    return room

@@ -17,6 +17,7 @@ from upstep.response.quadratic import INFEASIBLE, SOLVED
 from upstep.response.records import (
     BEST,
     EXACT_GAP,
+    EXACT_LEVERS,
     EXEMPT,
     FAR,
     FINE_GAP,
@@ -27,10 +28,12 @@ from upstep.response.records import (
     Workspace,
 )
 from upstep.response.sweep import sweep
+from upstep.response.trimming import trim
 
 TOP_PRICE = 1e60  # as good as infinite
 LINKED_PRICE = 1e7  # the most that a quadratic program can bear, times its steepest slope
 MAX_PRICES = 200
+PAUSE_AFTER = 500_000  # segments and rows looked at, which take some milliseconds
 
 
 @kernel
@@ -49,44 +52,68 @@ def search(
     pinned: bool,
     results: Array,
     proved: Array,
-) -> None:
+    resume: bool,
+) -> bool:
     """Solve for each row of `values`. `budget` is a cost².
 
     With `needs` (the gain that counts as enough, and the gain to aim for), move each row in place and
     give its cost in `results`. Without, give its reach. One row of `frozen` or `earlier` serves everyone.
     If `pinned`, keep the discrete choices of the point that the general solver left in the workspace.
+
+    Python hears Ctrl-C only between calls, so the search pauses often. Return whether it has finished;
+    if not, call again with `resume`.
     """
     goal = work.goal[0]
     goal.cheapest, goal.linked, goal.max_changes = len(needs) > 0, len(problem.curvature), max_changes
-    for person in range(len(values)):
-        most, fine = lay_out(problem, work, weights, values[person], frozen[person % len(frozen)], budget)
-        goal.need, goal.aim = (needs[person, 0], needs[person, 1]) if goal.cheapest else (0.0, 0.0)
-        goal.gap = max(FINE_GAP if fine else EXACT_GAP, goal.least_gap)
-        goal.budget = min(budget, 1e300)
-        if goal.quantum > 0 and budget < np.inf:
-            goal.budget = min(budget, (np.floor(budget / goal.quantum) + 1e-6) * goal.quantum)
-        goal.least_gain, goal.most_cost = goal.need, goal.budget
-        goal.best_gain, goal.best_cost, goal.open_cost = 0.0, np.inf, np.inf
-        goal.found = goal.unsure = False
-        if most >= goal.need and (most > 0 or goal.cheapest):
-            room, plans = headroom[person], earlier[person % len(earlier)]
-            _plant(problem, work, room)
-            if pinned:
-                _pin(work, max_changes < goal.levers or len(plans) > 0)
-            node, effort = 0, 0
-            while node >= 0 and effort <= max_effort:
-                kind, index, point, other = _explore(problem, work, node, room, plans)
-                if kind == NOTHING:
-                    node -= 1
-                else:
-                    points = work.points
-                    node = branch(problem, work, node, kind, index, points[point], points[other], room, plans)
-                effort += goal.levers + goal.linked**2 // 4
-            goal.unsure |= node >= 0 or goal.open_cost <= goal.most_cost
-        results[person], proved[person] = goal.best_gain, not goal.unsure
-        if goal.cheapest:
-            refund = read_off(problem, work, work.points[BEST], values[person]) if goal.found else 0.0
+    if not resume:
+        goal.person, goal.node = 0, -1
+    node, effort, looked = int(goal.node), int(goal.effort), 0
+    for person in range(goal.person, len(values)):
+        room, plans = headroom[person], earlier[person % len(earlier)]
+        if node < 0:
+            if looked > PAUSE_AFTER:
+                goal.person, goal.node = person, node
+                return False
+            most, fine = lay_out(problem, work, weights, values[person], frozen[person % len(frozen)], budget)
+            goal.need, goal.aim = (needs[person, 0], needs[person, 1]) if goal.cheapest else (0.0, 0.0)
+            _set_bar(goal, budget, fine)
+            effort, looked = 0, looked + len(problem.pieces)
+            if most >= goal.need and (most > 0 or goal.cheapest):
+                node = 0
+                _plant(problem, work, room)
+                if pinned:
+                    _pin(work, max_changes < goal.levers or len(plans) > 0)
+        while node >= 0 and effort <= max_effort:
+            if looked > PAUSE_AFTER:
+                goal.person, goal.node, goal.effort = person, node, effort
+                return False
+            kind, index, point, other = _explore(problem, work, node, room, plans)
+            if kind == NOTHING:
+                node -= 1
+            else:
+                points = work.points
+                node = branch(problem, work, node, kind, index, points[point], points[other], room, plans)
+            effort += goal.levers + goal.linked**2 // 4
+            looked += goal.segments + goal.linked * (goal.linked + len(problem.rows))
+        proved[person] = not (goal.unsure or node >= 0 or goal.open_cost <= goal.most_cost)
+        results[person], node = np.inf if goal.cheapest else goal.best_gain, -1
+        if goal.cheapest and goal.found:
+            trim(problem, work, room, plans)
+            refund = read_off(problem, work, work.points[BEST], values[person])
             results[person] = np.sqrt(max(goal.best_cost - refund, 0.0))
+    return True
+
+
+@inlined
+def _set_bar(goal: Array, budget: float, fine_levers: int) -> None:
+    """Forget the last person's best move."""
+    goal.gap = max(FINE_GAP if fine_levers > EXACT_LEVERS else EXACT_GAP, goal.least_gap)
+    goal.budget = min(budget, 1e300)
+    if goal.quantum > 0 and budget < np.inf:
+        goal.budget = min(budget, (np.floor(budget / goal.quantum) + 1e-6) * goal.quantum)
+    goal.least_gain, goal.most_cost = goal.need, goal.budget
+    goal.best_gain, goal.best_cost, goal.open_cost = 0.0, np.inf, np.inf
+    goal.found = goal.unsure = False
 
 
 @inlined

@@ -77,6 +77,8 @@ def _list_swaps(work: Workspace, node: int, price: float, toll: float, best: Arr
         for place in range(box.first, box.last + 1):
             segment = work.segments[place]
             low, high = max(box.low, segment.low), min(box.high, segment.high)
+            if segment.barred:
+                continue
             if low < high and not choice.whole:
                 return -1
             peak = min(max(np.rint(price * segment.pull), low), high)

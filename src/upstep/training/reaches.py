@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from upstep.response.ideal import cost_matrix
-from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Referee, switch_costs
+from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Referee, switch_costs, whole_steps
 from upstep.training.design import Block, Design
 
 # Reach (one value, or one a person), and a function from d(loss)/d(reach) to d(loss)/dθ.
@@ -135,7 +135,7 @@ def _rooms(referee: Referee, column: int, values: np.ndarray) -> np.ndarray:
     low, high = referee.bounds(values, column)
     rooms = np.array([values - low, high - values])
     if step := referee.slots.features[column].step:
-        rooms = np.floor(rooms / step + 1e-9) * step
+        rooms = whole_steps(rooms, values, step) * step
     if column in referee.slots.tabled:
         rooms[:, referee.slots.in_state(column, values)] = 0
     return rooms
@@ -155,8 +155,9 @@ def _menu(design: Design, referee: Referee, block: Block, table: np.ndarray, usi
         down, up = _rooms(referee, block.column, values)
         for low, high in zip([-np.inf, *feature.edges], [*feature.edges, np.inf], strict=True):
             fall, rise = np.maximum(values - high, 0), np.maximum(np.nextafter(low, np.inf) - values, 0)
-            if step := feature.step:
-                fall, rise = np.ceil(fall / step) * step, np.ceil(rise / step + 1e-9 * (rise > 0)) * step
+            if step := feature.step:  # the last step may land on the upper edge, but must pass the lower
+                fall = -whole_steps(-fall, values, step) * step
+                rise = (whole_steps(rise, values, step) + (rise > 0)) * step
             allowed = ordinary & (fall <= down) & (rise <= up)
             inside = high if high not in feature.special else float(np.nextafter(high, -np.inf))
             options.append((inside, np.where(allowed, (fall + rise) / referee.units[block.column], np.inf)))

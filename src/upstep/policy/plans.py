@@ -1,0 +1,79 @@
+"""Find each denied person's plans as they will be printed, cheapest first."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from upstep.policy.game import Game
+from upstep.response.moves import Moves, Request, changed
+from upstep.response.printing import round_moves
+from upstep.response.storage import make_storable, storage_error
+
+
+@dataclass(frozen=True)
+class Round:
+    """One more plan, or none, for each of some people."""
+
+    people: np.ndarray
+    moves: Moves
+
+
+def find_plans(
+    game: Game,
+    old: np.ndarray,
+    scores: np.ndarray,
+    using: str,
+    request: Request,
+    count: int,
+    single: np.ndarray,
+) -> tuple[list[Round], np.ndarray]:
+    """Return rounds of plans, and each person's rank for their plan of each round: from 1, or 0 for none.
+
+    Rounding, or the search's gap, can make a later plan cheaper than an earlier one. It then goes first,
+    and an earlier plan that contains all its features is left out.
+    """
+    people = np.arange(len(old))
+    rounds = [Round(people, _printed(game, old, scores, using, request, single))]
+    if count == 1:
+        return rounds, np.isfinite(rounds[0].moves.cost)[:, None].astype(int)
+    actionable = [feature.actionable for feature in game.card.slots.features]
+    costs = np.empty((len(old), 0))
+    while True:
+        moves = rounds[-1].moves
+        used = (changed(old[people], moves.values) & actionable)[:, None]
+        costs = np.column_stack([costs, np.full(len(old), np.inf)])
+        costs[people, -1] = moves.cost
+        if request.earlier is not None:
+            rows, plans = np.nonzero(costs[people, :-1] > moves.cost[:, None])
+            contains = (request.earlier[rows, plans] >= used[rows, 0]).all(axis=1)
+            costs[people[rows[contains]], plans[contains]] = np.inf
+            used = np.hstack([request.earlier, used])
+        more = np.isfinite(moves.cost) & (np.isfinite(costs[people]).sum(axis=1) < count)
+        if not more.any():
+            return rounds, (costs.argsort(axis=1, kind="stable").argsort(axis=1) + 1) * np.isfinite(costs)
+        people, request = people[more], replace(request, earlier=used).of(more)
+        found = _printed(game, old[people], scores[people], using, request, single)
+        rounds.append(Round(people, found._replace(proved=found.proved & moves.proved[more])))
+
+
+def _printed(
+    game: Game, old: np.ndarray, scores: np.ndarray, using: str, request: Request, single: np.ndarray
+) -> Moves:
+    """Return the cheapest moves in values that people can read, and that `single` columns can hold."""
+    card, referee = game.card, game.response.referee
+
+    def rounded(rows: slice | np.ndarray, spare: np.ndarray | float) -> Moves:
+        exact = game.response.cheapest(card, old[rows], scores[rows] - spare, using, request.of(rows))
+        return round_moves(card, referee, old[rows], exact, request.margin)
+
+    moves = rounded(slice(None), 0.0)
+    if not single.any():
+        return moves
+    moves, rows = make_storable(card, referee, old, moves, request.margin, single)
+    if len(rows):
+        safer = rounded(rows, storage_error(card, moves.values[rows], single))
+        safer, lost = make_storable(card, referee, old[rows], safer, request.margin, single)
+        safer.values[lost], safer.cost[lost] = old[rows[lost]], np.inf
+        moves.values[rows], moves.cost[rows] = safer.values, safer.cost
+        moves.proved[rows] &= safer.proved & np.isfinite(safer.cost)
+    return moves
