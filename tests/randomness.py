@@ -92,7 +92,8 @@ def random_case(seed, continuous=False, linked=True, size=4, people=12):
 def as_table(spec, values):
     columns = {}
     for (name, feature), column in zip(spec.features.items(), values.T, strict=True):
-        columns[name] = [feature.levels[int(v)] for v in column] if feature.categorical else column
+        levels = [None if v != v else feature.levels[int(v)] for v in column] if feature.categorical else None
+        columns[name] = column if levels is None else pl.Series(levels, dtype=pl.String)
     return pl.DataFrame(columns)
 
 

@@ -5,6 +5,7 @@ import os
 
 import numpy as np
 import pytest
+from awkward import awkward_case, demands, encoded, every_exact_move, exact, followed, fraction, is_allowed
 from randomness import as_table, every_move, random_case
 from scipy.optimize import lsq_linear
 
@@ -62,6 +63,16 @@ def test_limited_and_alternative_plans_match_brute_force(seed):
         assert len(person.plans) == 3 or not left
 
 
+def assert_as_cheap_as_scip(policy, old, using, request, cost):
+    """SCIP's own objective may lean on its tolerances. Where it is lower, SCIP must leave a margin."""
+    problem = (policy.card, old, policy.card.score(old[None])[0], using, request)
+    least, proved = policy.game.response.ask_scip(*problem)
+    assert proved
+    assert cost**2 >= least**2 * (1 - 1e-5) - 1e-5
+    if cost**2 > least**2 * (1 + 1e-5) + 1e-5:
+        assert cost**2 <= policy.game.response.ask_scip(*problem, excess=1e-4)[0] ** 2 * (1 + 1e-5) + 1e-5
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_mixed_moves_match_scip(seed):
     policy, values = random_case(2000 + seed, continuous=True, size=6, people=5)
@@ -74,13 +85,68 @@ def test_mixed_moves_match_scip(seed):
     assert moves.proved.all()
     assert not response.referee.breaks_limits(values, moves.values).any()
     for row, old in enumerate(values):
-        general = response.solve_generally(policy.card, old, scores[row], using, request)
-        assert moves.cost[row] == pytest.approx(general.cost[0], abs=1e-6)
+        assert_as_cheap_as_scip(policy, old, using, request, moves.cost[row])
         if np.isfinite(cost := moves.cost[row]) and not request.restricts:
             assert response.referee.cost(values, moves.values)[row] == pytest.approx(cost, abs=1e-8)
             more, less = (response.reach(policy.card, old[None], using, cost * f)[0] for f in (1.001, 0.999))
             assert scores[row] + more >= -1e-9
             assert scores[row] + less < 1e-9 or cost < 1e-6
+
+
+def planned(spec, row, plan):
+    """Apply a plan as it is printed, in exact fractions."""
+    new = {c.feature: c.new if isinstance(c.new, str) else fraction(c.new) for c in plan.changes}
+    return exact(spec, row) | new
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_awkward_plans_and_reach_match_exact_brute_force(seed):
+    policy, values = awkward_case(seed, people=4)
+    spec, using, limit = policy.spec, USES[seed % 4], [None, None, 1, None, 2][seed % 5]
+    values, scores = denied(policy, values)
+    advice = policy.flipsets(as_table(spec, values), using, alternatives=3, max_changes=limit)
+    responses = policy.game.cheapest(values, scores, using, 2).values
+    reaches = policy.game.response.reach(policy.card, values, using, 2)
+    for person, old, response, reached in zip(advice, values, responses, scores + reaches, strict=True):
+        allowed = every_exact_move(policy, old, using)
+        assert reached == pytest.approx(max(score for cost, score, *_ in allowed if cost <= 4), abs=1e-6)
+        affordable = [new for cost, score, _, new in allowed if cost <= 4 and score >= 0]
+        assert any(np.array_equal(response, new, equal_nan=True) for new in affordable or [old])
+        left = [move for move in allowed if move[1] >= 0 and len(move[2]) <= (limit or 9)]
+        least = min((cost for cost, *_ in left), default=math.inf)
+        assert person.status == ("within_budget" if least <= 4 else "over_budget" if left else "locked_out")
+        for plan in person.plans:
+            new = encoded(spec, planned(spec, old, plan))
+            assert plan.cost == pytest.approx(math.sqrt(min(cost for cost, *_ in left)), abs=1e-7)
+            (used,) = (changed for *_, changed, own in left if np.array_equal(own, new, equal_nan=True))
+            left = [move for move in left if not move[2] >= used]
+        assert len(person.plans) == 3 or not left
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_awkward_smooth_plans_are_allowed_and_beat_a_grid_and_scip(seed):
+    policy, values = awkward_case(5000 + seed, continuous=True, people=4)
+    spec, using = policy.spec, USES[seed % 4]
+    values, scores = denied(policy, values)
+    advice = policy.flipsets(as_table(spec, values), using)
+    moves = policy.game.cheapest(values, scores, using)
+    assert moves.proved.all()
+    assert (policy.decide(as_table(spec, moves.values)) == np.isfinite(moves.cost)).all()
+    tenth = fraction(spec.features["x"].max) - fraction(spec.features["x"].min)
+    tenth /= 4 if spec.features["x"].valid else 6
+    for person, row, cost in zip(advice, values, moves.cost, strict=True):
+        grid = [own for own, score, *_ in every_exact_move(policy, row, using, tenth) if score >= 1e-9]
+        assert cost**2 <= min(grid, default=math.inf) + 1e-6
+        assert person.status == "within_budget" or min(grid, default=math.inf) > 4
+        assert_as_cheap_as_scip(policy, row, using, Request(), cost)
+        for plan in person.plans:
+            old, new = exact(spec, row), planned(spec, row, plan)
+            rules = demands(spec, old)
+            assert is_allowed(spec, rules, old, new)
+            assert policy.card.score(np.array([encoded(spec, new)]))[0] >= 0
+            if new["g"] != old["g"]:
+                drag = followed(spec, rules, old, new | {"g": old["g"]})["g"] - old["g"]
+                assert float(new["g"] - old["g"]) == pytest.approx(float(drag), rel=0.03, abs=0)
 
 
 def least_squared_costs(menus, most):
