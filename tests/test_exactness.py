@@ -217,6 +217,12 @@ def test_no_plan_response_or_reach_ends_in_a_knock_out():
     assert guarded.with_response("ideal").flipsets(np.zeros((1, 2)))[0].plans[0].breaks_spec
 
 
+def test_advice_does_not_invite_going_on_into_a_knock_out():
+    policy = rule_of([-1, 1], 0, a=feature(bins=[2], **COUNT))
+    assert str(policy.flipsets(np.ones((1, 1)))[0].changes[0]) == "raise a from 1 to 3 or above"
+    assert str(referring(policy, "a > 4").flipsets(np.ones((1, 1)))[0].changes[0]) == "raise a from 1 to 3"
+
+
 def test_a_knock_out_drags_no_follower_and_takes_none_in():
     rules = [("change(a) >= 1", "change(Age) >= 2")]
     policy = rule_of([1, 0.4, 0], -1, rules=rules, a=feature(**COUNT), b=feature(**COUNT), Age=FOLLOWER)

@@ -149,6 +149,19 @@ def test_awkward_smooth_plans_are_allowed_and_beat_a_grid_and_scip(seed):
                 assert float(new["g"] - old["g"]) == pytest.approx(float(drag), rel=0.03, abs=0)
 
 
+@pytest.mark.parametrize("seed", sorted({*SEEDS[::3], 207}))
+def test_moves_that_tie_with_the_cutoff_match_brute_force(seed):
+    """Weights in tenths make many moves score 0 on paper. Rounding approves some of them."""
+    rng = np.random.default_rng(seed)
+    keys = {"role": "improvable", "min": 0, "max": 3, "step": 1}
+    spec = Spec(features={f"f{j}": keys | {"unit_change": rng.uniform(0.5, 2)} for j in range(4)})
+    policy = Policy.from_linear(rng.integers(-4, 8, 4) / 10, -rng.integers(5, 25) / 10, spec)
+    values, scores = denied(policy, rng.integers(0, 4, (8, 4)).astype(float))
+    for old, found in zip(values, policy.game.cheapest(values, scores, "all").cost, strict=True):
+        costs = [cost for cost, score, *_ in every_move(policy, old, "all") if score >= 0]
+        assert found == pytest.approx(min(costs, default=math.inf))
+
+
 def least_squared_costs(menus, most):
     """Return the least cost² by number of changes and whole gain. A menu lists a feature's (gain, cost²)."""
     least = np.full((len(menus) + 1, most + 1), np.inf)

@@ -1,8 +1,8 @@
 """Work out flipsets for one part of a table."""
 
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from upstep.policy.plans import find_plans
 from upstep.response.interface import check_using
 from upstep.response.moves import ROLES, Moves, Request, affordable, changed
 from upstep.spec import Spec, match_key, suggest
-from upstep.spec.rules import can_move
 
 STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided", "referred")
 APPROVED, WITHIN_BUDGET, OVER_BUDGET, LOCKED_OUT, UNDECIDED, REFERRED = map(np.uint8, range(6))
@@ -106,21 +105,17 @@ class Advice:
     lines: Lines
     problems: Problems
     referrals: Referrals
-    worded: frozenset[int] = frozenset()  # the yes/no features that the table holds as words or booleans
+    worded: frozenset[int]  # the yes/no features that the table holds as words or booleans
 
 
 def advise(game: Game, wishes: Wishes, part: Part) -> Advice:
     faults = Faults(part.rows, part.first_row, part.source)
     frozen = _frozen(game.spec, wishes, part, faults)
-    movable = [
-        (column, name, f) for column, (name, f) in enumerate(game.spec.features.items()) if can_move(f)
+    single = [column for column, name, _ in game.movable_numbers if part.is_single(name)]
+    worded = [
+        column for column, name, flag in game.movable_numbers if flag and _is_worded(part.columns[name])
     ]
-    single = np.zeros(len(game.spec.features), bool)
-    single[[column for column, name, f in movable if part.is_single(name) and not f.categorical]] = True
-    worded = frozenset(column for column, name, f in movable if f.yes_no and _is_worded(part.columns[name]))
-    return replace(
-        advise_people(game, wishes, game.encoder(part, faults=faults), frozen, single), worded=worded
-    )
+    return advise_people(game, wishes, game.encoder(part, faults=faults), frozen, single, worded)
 
 
 def _is_worded(column: pl.Series | np.ndarray) -> bool:
@@ -132,9 +127,14 @@ def _is_worded(column: pl.Series | np.ndarray) -> bool:
 
 
 def advise_people(
-    game: Game, wishes: Wishes, people: People, frozen: np.ndarray | None, single: np.ndarray | None = None
+    game: Game,
+    wishes: Wishes,
+    people: People,
+    frozen: np.ndarray | None,
+    single: Sequence[int] = (),
+    worded: Sequence[int] = (),
 ) -> Advice:
-    """Advise encoded people. `single` flags the features that their table holds in single precision."""
+    """Advise encoded people. Their table holds the `single` columns as float32, and `worded` as yes or no."""
     scores = game.scores(people)
     rows = np.flatnonzero(scores < 0)
     request = Request(
@@ -147,7 +147,6 @@ def advise_people(
     status, cost = np.full(len(people), APPROVED), np.zeros(len(people))
     status[people.problems.rows], cost[people.problems.rows] = REFERRED, np.inf
     old = people.values[rows]
-    single = np.zeros(old.shape[1], bool) if single is None else single
     rounds, ranks = find_plans(game, old, scores[rows], wishes.using, request, wishes.alternatives, single)
     plans = []
     for place, found in enumerate(rounds):
@@ -157,7 +156,16 @@ def advise_people(
         status[rows[who][first]], cost[rows[who][first]] = own[first], found.moves.cost[first]
         plans.append(_changes(game, rank, rows[who], old[who], found.moves, own))
     lines = _for_everyone(_in_order(plans), status, cost, len(game.spec.features))
-    return Advice(people.first_row, people.ids, status, cost, lines, people.problems, people.referrals)
+    return Advice(
+        people.first_row,
+        people.ids,
+        status,
+        cost,
+        lines,
+        people.problems,
+        people.referrals,
+        frozenset(worded),
+    )
 
 
 def _statuses(moves: Moves, budget: float) -> np.ndarray:

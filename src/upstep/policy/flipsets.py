@@ -96,9 +96,7 @@ class Flipsets(Result):
         plans = []
         for plan in range(1, lines.plan[own[-1]] + 1):
             places = own[lines.plan[own] == plan]
-            changes = tuple(
-                _change(self._game.card, lines.column[p], lines.old[p], lines.new[p]) for p in places
-            )
+            changes = tuple(_change(self._game, lines.column[p], lines.old[p], lines.new[p]) for p in places)
             first = places[0]
             plans.append(
                 Plan(
@@ -223,8 +221,8 @@ def decoded(feature: Feature, value: float) -> Level | None:
     return None if value != value else feature.levels[int(value)] if feature.categorical else float(value)
 
 
-def _change(card: Scorecard, column: int, before: float, after: float) -> Change:
-    name, feature = card.slots.spec.names()[column], card.slots.features[column]
+def _change(game: Game, column: int, before: float, after: float) -> Change:
+    name, feature = game.spec.names()[column], game.card.slots.features[column]
     old, new = decoded(feature, before), decoded(feature, after)
     flips = feature.yes_no and {old, new} <= {None, *_WORDS}
     if flips:
@@ -239,9 +237,8 @@ def _change(card: Scorecard, column: int, before: float, after: float) -> Change
         sentence = f"change {name} from {show(old)} to {show(new)}"
     else:
         verb = "raise" if after > before else "lower"
-        sentence = (
-            f"{verb} {name} from {show(old)} to {show(new)}{_or_beyond(card, int(column), before, after)}"
-        )
+        beyond = "" if name in game.referee.guarded else _or_beyond(game.card, int(column), before, after)
+        sentence = f"{verb} {name} from {show(old)} to {show(new)}{beyond}"
     return Change(name, _role(feature, new is None), old, new, sentence)
 
 

@@ -1,5 +1,6 @@
 """Find each denied person's plans as they will be printed, cheapest first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,7 +26,7 @@ def find_plans(
     using: str,
     request: Request,
     count: int,
-    single: np.ndarray,
+    single: Sequence[int],
 ) -> tuple[list[Round], np.ndarray]:
     """Return rounds of plans, and each person's rank for their plan of each round: from 1, or 0 for none.
 
@@ -57,7 +58,7 @@ def find_plans(
 
 
 def _printed(
-    game: Game, old: np.ndarray, scores: np.ndarray, using: str, request: Request, single: np.ndarray
+    game: Game, old: np.ndarray, scores: np.ndarray, using: str, request: Request, single: Sequence[int]
 ) -> Moves:
     """Return the cheapest moves in values that people can read, and that `single` columns can hold."""
     card, referee = game.card, game.response.referee
@@ -67,12 +68,13 @@ def _printed(
         return round_moves(card, referee, old[rows], exact, request.margin)
 
     moves = rounded(slice(None), 0.0)
-    if not single.any():
+    if not single:
         return moves
-    moves, rows = make_storable(card, referee, old, moves, request.margin, single)
+    narrow = np.isin(np.arange(old.shape[1]), single)
+    moves, rows = make_storable(card, referee, old, moves, request.margin, narrow)
     if len(rows):
-        safer = rounded(rows, storage_error(card, moves.values[rows], single))
-        safer, lost = make_storable(card, referee, old[rows], safer, request.margin, single)
+        safer = rounded(rows, storage_error(card, moves.values[rows], narrow))
+        safer, lost = make_storable(card, referee, old[rows], safer, request.margin, narrow)
         safer.values[lost], safer.cost[lost] = old[rows[lost]], np.inf
         moves.values[rows], moves.cost[rows] = safer.values, safer.cost
         moves.proved[rows] &= safer.proved & np.isfinite(safer.cost)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from upstep.response.jit import helper, inlined
-from upstep.response.pricing import allows, is_counted, tighten
+from upstep.response.pricing import allows, extent, is_counted, tighten
 from upstep.response.records import (
     EXEMPT,
     FAR,
@@ -15,9 +15,10 @@ from upstep.response.records import (
     Problem,
     Workspace,
 )
+from upstep.response.ties import rounds_to_denial
 
 # What to branch on. Each kind comes with the index of a clause, an earlier plan or a lever.
-NOTHING, RULE, REPEAT, COUNT, FRACTION, SEGMENTS, STEPS, TROUBLE = range(8)
+NOTHING, RULE, REPEAT, COUNT, FRACTION, SEGMENTS, STEPS, DENIED, TROUBLE = range(9)
 
 
 @inlined
@@ -66,7 +67,20 @@ def find_flaw(
             fraction = index
     if changes > goal.max_changes:
         return COUNT, spare
+    if fraction < 0 and len(work.terms) and rounds_to_denial(problem, work, point):
+        return _unsettled(work, node)
     return (FRACTION, fraction) if fraction >= 0 else (NOTHING, 0)
+
+
+@inlined
+def _unsettled(work: Workspace, node: int) -> tuple[int, int]:
+    """Return a discrete choice that the node leaves open, or DENIED if it has none."""
+    for index in range(work.goal[0].levers):
+        box = work.boxes[node, index]
+        low, high = extent(work.segments, box)
+        if box.first < box.last or (work.choices[index].whole and low < high):
+            return SEGMENTS if box.first < box.last else FRACTION, index
+    return DENIED, 0
 
 
 @inlined
@@ -132,6 +146,8 @@ def branch(
     earlier: Array,
 ) -> int:
     """Replace the top node with its children and return the new top. The child nearest `point` goes last."""
+    if kind == DENIED:
+        return node - 1
     if kind == RULE:
         clause, chosen = problem.clauses[index], work.chosen[node, index]
         if chosen == UNCHOSEN:

@@ -11,13 +11,14 @@ from upstep.response import search
 from upstep.response.clauses import dragged, follower_units
 from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Moves, Referee, Request
 from upstep.response.problem import Model
-from upstep.response.records import FINE_GAP, RULE_TOLERANCE, STRICT_GAP, Workspace, workspace
+from upstep.response.records import EXACT_GAP, FINE_GAP, RULE_TOLERANCE, STRICT_GAP, Workspace, workspace
 from upstep.response.scorecard import Scorecard, Slots
 from upstep.threads import check_interrupt, parallel_map
 
 # The search gives up on a person after this many nodes times levers, which is about a second.
 MAX_EFFORT = 30_000_000
 ROUGH_EFFORT = 300_000  # where a gap is allowed, the best move found by then will do
+TIE_EFFORT = 30_000  # equal weights can make countless moves tie, and all round the wrong way
 SCIP_EXCESS = 1e-4  # in cost units: a margin that SCIP's tolerances cannot close
 # For each attempt, in rounding errors of the score: the gain that counts as enough, and the gain to aim for.
 _ALLOWANCES = np.array([[-1, 4], [4, 8], [1e3, 2e3], [1e6, 2e6]])
@@ -50,7 +51,9 @@ class FeasibleResponse:
         def solve(block: Block) -> None:
             model, rows = block
             own, effort = np.array(values[rows], order="C"), ROUGH_EFFORT if gap else MAX_EFFORT
-            reach[rows] = self._search(card, model, own, _NO_NEEDS, Request(budget, gap=gap), effort)[0]
+            reach[rows] = _search(
+                card, model, self._workspace(model), own, _NO_NEEDS, Request(budget, gap=gap), effort
+            )[0]
 
         reach = np.empty(len(values))
         parallel_map(solve, list(self._blocks(values, using)))
@@ -139,47 +142,48 @@ class FeasibleResponse:
     ) -> Moves:
         """Search, and check each move against the score and the referee.
 
-        A move whose gain ties with the need may round either way. The first attempt allows it; whoever
-        that fails must clear the need by a growing margin.
+        A move whose gain ties with the need may round either way. The first attempt allows it. Whoever
+        that fails must clear the need by a growing margin, unless another tie rounds their way.
         """
-        new = np.array(old, order="C")
         if attempt == len(_ALLOWANCES):
-            return Moves(new, np.full(len(old), np.inf), np.zeros(len(old), bool))
-        needs = (request.margin - scores)[:, None] + card.rounding_error(old)[:, None] * _ALLOWANCES[attempt]
+            return Moves(old.copy(), np.full(len(old), np.inf), np.zeros(len(old), bool))
         effort = MAX_EFFORT if pinned else self.max_effort
-        cost, proved = self._search(card, model, new, needs, request, effort, pinned, _INSETS[attempt])
-        failed = card.score(new) < request.margin
-        if self.referee.rules:
-            failed |= self.referee.breaks_rules(old, new, 2 * RULE_TOLERANCE)
-        if (failed := failed & (cost < np.inf)).any():
-            again = self._confirmed(
-                card, model, old[failed], scores[failed], request.of(failed), pinned, attempt + 1
-            )
-            new[failed], cost[failed], proved[failed] = again.values, again.cost, again.proved
-        return Moves(new, cost, proved)
+        work = self._workspace(model)
+        moves, failed = self._attempt(card, model, work, old, scores, request, effort, pinned, attempt)
+        if not failed.any():
+            return moves
+        old, scores, request = old[failed], scores[failed], request.of(failed)
+        again = self._confirmed(card, model, old, scores, request, pinned, attempt + 1)
+        if attempt == 0 and not pinned:
+            terms = card.terms(old).T
+            work = work._replace(weights=card.weights.copy(), terms=np.stack([old, terms, terms], 1).copy())
+            work.goal["intercept"], work.goal["margin"] = card.intercept, request.margin
+            ties, wrong = self._attempt(card, model, work, old, scores, request, TIE_EFFORT, pinned, attempt)
+            better = ~wrong & (ties.cost < again.cost * (1 + EXACT_GAP))
+            again.values[better], again.cost[better] = ties.values[better], ties.cost[better]
+        moves.values[failed], moves.cost[failed], moves.proved[failed] = again
+        return moves
 
-    def _search(
+    def _attempt(
         self,
         card: Scorecard,
         model: Model,
-        values: np.ndarray,
-        needs: np.ndarray,
+        work: Workspace,
+        old: np.ndarray,
+        scores: np.ndarray,
         request: Request,
         effort: int,
-        pinned: bool = False,
-        inset: float = 0.0,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        budget, max_changes, frozen, earlier = _arguments(request, model)
-        results, proved = np.empty(len(values)), np.empty(len(values), bool)
-        work, headroom = self._workspace(model), model.headroom(values, inset)
-        work.goal["least_gap"] = request.gap
-        people = (values, needs, headroom, frozen, earlier)
-        arguments = (model.problem, work, card.weights, *people, budget, max_changes, effort, pinned)
-        resume = False
-        while not search.search(*arguments, results, proved, resume):
-            check_interrupt()
-            resume = True
-        return results, proved
+        pinned: bool,
+        attempt: int,
+    ) -> tuple[Moves, np.ndarray]:
+        """Search once. Also flag the moves that fail the check."""
+        new = np.array(old, order="C")
+        needs = (request.margin - scores)[:, None] + card.rounding_error(old)[:, None] * _ALLOWANCES[attempt]
+        cost, proved = _search(card, model, work, new, needs, request, effort, pinned, _INSETS[attempt])
+        failed = card.score(new) < request.margin
+        if self.referee.rules:
+            failed |= self.referee.breaks_rules(old, new, 2 * RULE_TOLERANCE)
+        return Moves(new, cost, proved), failed & (cost < np.inf)
 
     def _workspace(self, model: Model) -> Workspace:
         own = vars(self._scratch).setdefault("workspaces", {})
@@ -209,6 +213,29 @@ class FeasibleResponse:
             model, members = self._model(using, tuple(units[left[0]].tolist())), left[alike]
             yield from ((model, members[rows]) for rows in _slices(len(members), model))
             left = left[~alike]
+
+
+def _search(
+    card: Scorecard,
+    model: Model,
+    work: Workspace,
+    values: np.ndarray,
+    needs: np.ndarray,
+    request: Request,
+    effort: int,
+    pinned: bool = False,
+    inset: float = 0.0,
+) -> tuple[np.ndarray, np.ndarray]:
+    budget, max_changes, frozen, earlier = _arguments(request, model)
+    results, proved = np.empty(len(values)), np.empty(len(values), bool)
+    work.goal["least_gap"] = request.gap
+    people = (values, needs, model.headroom(values, inset), frozen, earlier)
+    arguments = (model.problem, work, card.weights, *people, budget, max_changes, effort, pinned)
+    resume = False
+    while not search.search(*arguments, results, proved, resume):
+        check_interrupt()
+        resume = True
+    return results, proved
 
 
 def _slices(people: int, model: Model) -> list[slice]:

@@ -3,14 +3,12 @@
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 from pyscipopt import Model, quicksum
 
 from upstep.response.records import (
-    EXACT_LEVERS,
     FAR,
     FINE_GAP,
     LINEAR,
@@ -23,11 +21,9 @@ from upstep.threads import POLL_SECONDS, result_of
 
 MAGNIFIED = 1000  # rules are scaled up, so that SCIP's tolerance cannot close the gap that stands for `<`
 
-
-@cache
-def _scip_thread(process: int) -> ThreadPoolExecutor:
-    """SCIP has one thread: its nonlinear helpers are not safe on several, and callers must hear Ctrl-C."""
-    return ThreadPoolExecutor(1, "scip")
+# SCIP runs on one thread a process: its nonlinear helpers are not safe on several, and whoever waits for it
+# must be free to hear Ctrl-C.
+_THREADS: dict[int, ThreadPoolExecutor] = {}
 
 
 def solve_with_scip(
@@ -52,7 +48,7 @@ def solve_with_scip(
         program = _Program(problem, work, excess)
         model = program.model
         model.hideOutput()
-        gap = FINE_GAP if program.levers["fine"].sum() > EXACT_LEVERS else 0.0
+        gap = FINE_GAP if program.levers["fine"].sum() > 1 else 0.0
         model.setParams(
             {"limits/time": min(time_limit, 1e9), "limits/gap": 2 * gap, "misc/catchctrlc": False}
         )
@@ -76,7 +72,7 @@ def solve_with_scip(
         program.read_into(work.points[PINNED])
         return max(model.getObjVal(), 0.0) ** 0.5, proved
 
-    future = _scip_thread(os.getpid()).submit(solve)
+    future = _THREADS.setdefault(os.getpid(), ThreadPoolExecutor(1, "scip")).submit(solve)
     try:
         return result_of(future)
     finally:

@@ -142,6 +142,7 @@ class Referee:
         self._followers = [self.columns[name] for name in followers] if self.dragging else []
         movable = {name for name, feature in self.spec.features.items() if can_move(feature)}
         self._knockouts = [own for own in self.spec.knockouts() if named_in(own) & movable]
+        self.guarded = {name for own in self._knockouts for name in named_in(own)}  # by those knock-outs
         self.units = np.array([feature.unit_change or 0.0 for feature in slots.features])
         self.blocks = [([self.columns[n] for n in b.features], b.curvature()) for b in self.spec.cost_blocks]
         paid = [feature.actionable and not feature.categorical for feature in slots.features]

@@ -69,9 +69,7 @@ def _add_segments(
     held: bool,
 ) -> int:
     pieces, used = problem.pieces, choice.first
-    home = lever.first_piece
-    while home < lever.end_piece - 1 and not value <= pieces[home].high:
-        home += 1
+    home = _holder(pieces, lever, value)
     term = _term(pieces[home], weights, value)
     if held or pieces[home].state:
         choice.stay = used
@@ -140,6 +138,21 @@ def _positions(
 
 
 @inlined
+def _holder(pieces: Array, lever: Array, value: float) -> int:
+    """Return the piece in which a value lies."""
+    place = lever.first_piece
+    while place < lever.end_piece - 1 and not value <= pieces[place].high:
+        place += 1
+    return place
+
+
+@inlined
+def term_at(problem: Problem, lever: Array, weights: Array, value: float) -> float:
+    """Return a lever's part of the score at a value."""
+    return _term(problem.pieces[_holder(problem.pieces, lever, value)], weights, value)
+
+
+@inlined
 def _within(fee: float, budget: float) -> bool:
     return fee <= budget and fee < np.inf
 
@@ -181,6 +194,17 @@ def _moved_by(value: float, change: float, digits: int) -> float:
 
 
 @inlined
+def value_at(lever: Array, segment: Array, old: float, position: float) -> float:
+    """Return the raw value at a position."""
+    # A smooth move is a short decimal only where a rule stops it, so it is tidied more warily.
+    value = _moved_by(old, position * lever.size, DIGITS if lever.whole else DIGITS - 3)
+    error = 0.0 if lever.whole else SUM_ERROR * abs(old)
+    if not value > segment.raw_low + error:
+        return segment.raw_low
+    return value if value < segment.raw_high - error else segment.raw_high
+
+
+@inlined
 def read_off(problem: Problem, work: Workspace, point: Array, values: Array) -> float:
     """Move a person's values to a point. Return the cost² that the search charged to followers."""
     refund = 0.0
@@ -189,15 +213,7 @@ def read_off(problem: Problem, work: Workspace, point: Array, values: Array) -> 
         if position == 0 and point[index].segment == choice.stay:
             continue
         lever, segment = problem.levers[choice.lever], work.segments[point[index].segment]
-        old = values[lever.column]
-        # A smooth move is a short decimal only where a rule stops it, so it is tidied more warily.
-        value = _moved_by(old, position * lever.size, DIGITS if lever.whole else DIGITS - 3)
-        error = 0.0 if lever.whole else SUM_ERROR * abs(old)
-        if not value > segment.raw_low + error:
-            value = segment.raw_low
-        elif not value < segment.raw_high - error:
-            value = segment.raw_high
-        values[lever.column] = value
+        values[lever.column] = value_at(lever, segment, values[lever.column], position)
         if lever.follower:
             refund += lever.curve * position**2
     return refund

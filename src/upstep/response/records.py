@@ -52,7 +52,7 @@ GOAL = record(
     # `open_cost` is the least that a move could cost in the nodes that the search could not settle.
     # `person`, `node` and `effort` say where a paused search goes on.
     floats="need aim budget least_gain most_cost best_gain best_cost "
-    "gap least_gap quantum price_cap open_cost",
+    "gap least_gap quantum price_cap open_cost intercept margin",
     integers="levers linked max_changes rows segments person node effort",
     flags="cheapest found unsure",
 )
@@ -62,10 +62,9 @@ LINEAR = -1
 UNCHOSEN, EXEMPT = -1, -2  # a node's choice of case, where it has none
 FOLLOWER_CURVE = 1e-11  # followers move for free, but the quadratic program needs some curvature
 FAR = 1e100  # as a row's headroom, it holds whatever the person does; as minus that, it never does
-# How far above the optimal cost a move may be, relatively. With more than EXACT_LEVERS levers of a thousand
-# steps, closing the last of the gap is a lattice problem: with four, it took over a hundred times as long.
+# How far above the optimal cost a move may be, relatively. With two or more levers of a thousand steps,
+# closing the last of the gap is a lattice problem, which took up to 250 times as long with two.
 EXACT_GAP, FINE_GAP = 1e-9, 7e-4
-EXACT_LEVERS = 2
 STRICT_GAP = 1e-7  # in cost units: how far past a strict inequality or an open end a move lands
 RULE_TOLERANCE = 1e-8  # in cost units: the most that solving for a row may miss it by
 ROW_NOISE = 1e-12  # in cost units: a point that misses a row by more is solved for again, if it can be
@@ -107,6 +106,8 @@ class Workspace(NamedTuple):
     vectors: Array  # see quadratic.py
     system: Array
     indices: Array
+    weights: Array  # these two are empty unless ties are to be judged; see ties.py
+    terms: Array
 
 
 BEST, PINNED = 3, 4
@@ -132,4 +133,6 @@ def workspace(problem: Problem) -> Workspace:
         np.empty((12, max(linked, rows))),
         np.empty((unknowns, unknowns + 1)),
         np.empty((2, linked + 1), np.int32),
+        np.empty(0),
+        np.empty((0, 3, 0)),
     )

@@ -17,7 +17,6 @@ from upstep.response.quadratic import INFEASIBLE, SOLVED
 from upstep.response.records import (
     BEST,
     EXACT_GAP,
-    EXACT_LEVERS,
     EXEMPT,
     FAR,
     FINE_GAP,
@@ -69,10 +68,10 @@ def search(
         goal.person, goal.node = 0, -1
     node, effort, looked = int(goal.node), int(goal.effort), 0
     for person in range(goal.person, len(values)):
-        room, plans = headroom[person], earlier[person % len(earlier)]
+        goal.person, room, plans = person, headroom[person], earlier[person % len(earlier)]
         if node < 0:
             if looked > PAUSE_AFTER:
-                goal.person, goal.node = person, node
+                goal.node = node
                 return False
             most, fine = lay_out(problem, work, weights, values[person], frozen[person % len(frozen)], budget)
             goal.need, goal.aim = (needs[person, 0], needs[person, 1]) if goal.cheapest else (0.0, 0.0)
@@ -85,7 +84,7 @@ def search(
                     _pin(work, max_changes < goal.levers or len(plans) > 0)
         while node >= 0 and effort <= max_effort:
             if looked > PAUSE_AFTER:
-                goal.person, goal.node, goal.effort = person, node, effort
+                goal.node, goal.effort = node, effort
                 return False
             kind, index, point, other = _explore(problem, work, node, room, plans)
             if kind == NOTHING:
@@ -107,7 +106,7 @@ def search(
 @inlined
 def _set_bar(goal: Array, budget: float, fine_levers: int) -> None:
     """Forget the last person's best move."""
-    goal.gap = max(FINE_GAP if fine_levers > EXACT_LEVERS else EXACT_GAP, goal.least_gap)
+    goal.gap = max(FINE_GAP if fine_levers > 1 else EXACT_GAP, goal.least_gap)
     goal.budget = min(budget, 1e300)
     if goal.quantum > 0 and budget < np.inf:
         goal.budget = min(budget, (np.floor(budget / goal.quantum) + 1e-6) * goal.quantum)

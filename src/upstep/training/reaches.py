@@ -8,6 +8,7 @@ import numpy as np
 
 from upstep.response.ideal import cost_matrix
 from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Referee, switch_costs, whole_steps
+from upstep.threads import check_interrupt
 from upstep.training.design import Block, Design
 
 # Reach (one value, or one a person), and a function from d(loss)/d(reach) to d(loss)/dθ.
@@ -39,6 +40,7 @@ class NormReach:
         self.metrics = {using: cost_metric(design, referee, using) for using in ("all", "improvable")}
 
     def __call__(self, theta: np.ndarray, using: str, budget: float) -> Reach:
+        check_interrupt()
         direction = self.metrics[using] @ theta
         norm = np.sqrt(theta @ direction + SMOOTHING**2)
         reach = np.array(budget * (norm - SMOOTHING), np.float32)
@@ -80,6 +82,7 @@ class RelaxedReach:
     def __call__(self, theta: np.ndarray, using: str, budget: float) -> Reach:
         from upstep.training.waterfill import LANES, water_fill  # Numba is slow to import
 
+        check_interrupt()
         count, people = self.improvable if using == "improvable" else len(self.places), self.matrix.shape[1]
         places, ratios, steps = self.places[:count], self.ratios[:count], self.steps[:count]
         menus, single = self.menus[using], theta.astype(np.float32)
