@@ -70,6 +70,13 @@ def test_a_far_drag_leaves_a_cost_that_equals_the_budget_within_it():
     assert policy.respond(X).tolist() == [[2, 3, 3], [2, 4_000_001, 4_000_001]]
 
 
+@pytest.mark.parametrize("power", POWERS)
+def test_a_smooth_cost_that_equals_the_budget_is_within_it_in_any_units(power):
+    s = scaled(power)
+    policy = rule_of([1 / s(1), 0], -3, a=feature(unit_change=s(1), missing=True))
+    assert str(policy.flipsets(np.array([[s(1)]]))[0]).endswith("(cost 2, within budget).")
+
+
 def dollars(count, weights, intercept):
     """One late payment fewer costs the whole budget, beside so many amounts in whole dollars."""
     amounts = {f"d{j}": feature(min=0, max=10**5, step=1, unit_change=900 + 70 * j) for j in range(count)}

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,22 @@ MAX_EFFORT = 30_000_000
 ROUGH_EFFORT = 300_000  # where a gap is allowed, the best move found by then will do
 TIE_EFFORT = 30_000  # equal weights can make countless moves tie, and all round the wrong way
 SCIP_EXCESS = 1e-4  # in cost units: a margin that SCIP's tolerances cannot close
-# For each attempt, in rounding errors of the score: the gain that counts as enough, and the gain to aim for.
-_ALLOWANCES = np.array([[-1, 4], [4, 8], [1e3, 2e3], [1e6, 2e6]])
-_INSETS = (0.0, 0.0, 2 * RULE_TOLERANCE, STRICT_GAP)  # and how far to stay clear of knock-outs, in cost units
+
+
+class _Attempt(NamedTuple):
+    """How warily to search for someone whose earlier moves failed the check."""
+
+    gains: tuple[float, float]  # in rounding errors of the score: what counts as enough, and what to aim for
+    inset: float  # in cost units: how far to stay clear of knock-outs
+    tolerance: float  # in cost units: by how much a move may miss a rule
+
+
+_ATTEMPTS = (
+    _Attempt((-1, 4), 0.0, 2 * RULE_TOLERANCE),
+    _Attempt((4, 8), 0.0, 0.0),  # a margin so small could otherwise be won by missing a rule
+    _Attempt((1e3, 2e3), 2 * RULE_TOLERANCE, 2 * RULE_TOLERANCE),
+    _Attempt((1e6, 2e6), STRICT_GAP, 2 * RULE_TOLERANCE),
+)
 _NO_NEEDS, _NOT_FROZEN, _NO_PLANS = np.empty((0, 2)), np.empty((1, 0), bool), np.empty((1, 0, 0), bool)
 
 Block = tuple[Model, slice | np.ndarray]  # some people's rows, and the model that they share
@@ -145,7 +158,7 @@ class FeasibleResponse:
         A move whose gain ties with the need may round either way. The first attempt allows it. Whoever
         that fails must clear the need by a growing margin, unless another tie rounds their way.
         """
-        if attempt == len(_ALLOWANCES):
+        if attempt == len(_ATTEMPTS):
             return Moves(old.copy(), np.full(len(old), np.inf), np.zeros(len(old), bool))
         effort = MAX_EFFORT if pinned else self.max_effort
         work = self._workspace(model)
@@ -177,12 +190,12 @@ class FeasibleResponse:
         attempt: int,
     ) -> tuple[Moves, np.ndarray]:
         """Search once. Also flag the moves that fail the check."""
-        new = np.array(old, order="C")
-        needs = (request.margin - scores)[:, None] + card.rounding_error(old)[:, None] * _ALLOWANCES[attempt]
-        cost, proved = _search(card, model, work, new, needs, request, effort, pinned, _INSETS[attempt])
+        new, (gains, inset, tolerance) = np.array(old, order="C"), _ATTEMPTS[attempt]
+        needs = (request.margin - scores)[:, None] + card.rounding_error(old)[:, None] * gains
+        cost, proved = _search(card, model, work, new, needs, request, effort, pinned, inset)
         failed = card.score(new) < request.margin
         if self.referee.rules:
-            failed |= self.referee.breaks_rules(old, new, 2 * RULE_TOLERANCE)
+            failed |= self.referee.breaks_rules(old, new, tolerance)
         return Moves(new, cost, proved), failed & (cost < np.inf)
 
     def _workspace(self, model: Model) -> Workspace:

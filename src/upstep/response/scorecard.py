@@ -130,5 +130,10 @@ class Scorecard:
 
     @cached_property
     def _fixed_size(self) -> float:
-        tables = (np.abs(self.weights[self.slots.of(column)]).max() for column in self.slots.tabled)
+        """The intercept and the largest weight in each table. A slope is per unit, and so no part of it."""
+        slots = self.slots
+        tables = (
+            np.abs(self.weights[slots.of(j)][int(slots.features[j].linear) :]).max(initial=0)
+            for j in slots.tabled
+        )
         return float(abs(self.intercept) + sum(tables))
