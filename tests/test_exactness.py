@@ -99,13 +99,15 @@ def test_no_gap_changes_a_status_or_a_figure_or_adds_a_token_change(count):
 def test_the_status_is_exact_where_many_fine_steps_come_near_the_budget():
     weights = np.array([1.13e-3, 0.71e-3, 0.97e-3, 1.31e-3])
     policy = dollars(4, weights, -1)
-    X = np.column_stack([np.zeros(400), np.random.default_rng(0).integers(0, 40, (400, 4)), np.zeros(400)])
-    policy = policy.with_spec(budget=np.median(policy.flipsets(X).cost))
-    X = np.column_stack([np.zeros(4000), np.random.default_rng(1).integers(0, 40, (4000, 4)), np.zeros(4000)])
-    advice, gets_in = policy.flipsets(X), policy.decide(policy.respond(X))
-    assert ((advice.status == "within_budget") == gets_in).all()
-    assert policy.evaluate(X, np.arange(4000) % 2).only_by_gaming == 0
+    X = np.column_stack([np.zeros(20), np.random.default_rng(0).integers(0, 200, (20, 4)), np.zeros(20)])
     assert (policy.score(policy.respond(X, budget=math.inf)) < weights.min()).all()
+    gets_in = []
+    for person, cost in zip(X[:, None], policy.flipsets(X).cost, strict=True):
+        tight = policy.with_spec(budget=cost * (1 - 1e-6))
+        gets_in.append(tight.decide(tight.respond(person))[0])
+        assert (tight.flipsets(person)[0].status == "within_budget") == gets_in[-1]
+        assert tight.evaluate(np.repeat(person, 2, axis=0), [0, 1]).by_improving == gets_in[-1]
+    assert any(gets_in)
 
 
 @pytest.mark.parametrize("step", [0, 1])

@@ -32,10 +32,10 @@ def kernel(function: F, **options: Any) -> F:
     compiled in. It names its files for the function, so the name carries a digest of them all.
     """
     name = function.__qualname__
-    function.__qualname__ = f"{name}.{source_digest(function.__module__)}"
     try:
+        function.__qualname__ = f"{name}.{source_digest(function.__module__)}"
         compiled = _njit(function, cache=True, **_OPTIONS, **options)
-    except RuntimeError:  # neither the install nor the home folder can be written
+    except (OSError, RuntimeError):  # there is no source, or no folder that can be written
         return cast(F, _njit(function, **_OPTIONS, **options))
     with suppress(OSError, AttributeError):  # with Numba switched off, there is no cache
         for file in Path(compiled.stats.cache_path).glob(f"*.{name}[.-]*.nb[ic]"):
