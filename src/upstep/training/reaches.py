@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from upstep.response.ideal import cost_matrix
-from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Referee, switch_costs
+from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Referee, switch_costs, whole_steps
+from upstep.threads import check_interrupt
 from upstep.training.design import Block, Design
 
 # Reach (one value, or one a person), and a function from d(loss)/d(reach) to d(loss)/dθ.
@@ -39,6 +40,7 @@ class NormReach:
         self.metrics = {using: cost_metric(design, referee, using) for using in ("all", "improvable")}
 
     def __call__(self, theta: np.ndarray, using: str, budget: float) -> Reach:
+        check_interrupt()
         direction = self.metrics[using] @ theta
         norm = np.sqrt(theta @ direction + SMOOTHING**2)
         reach = np.array(budget * (norm - SMOOTHING), np.float32)
@@ -80,6 +82,7 @@ class RelaxedReach:
     def __call__(self, theta: np.ndarray, using: str, budget: float) -> Reach:
         from upstep.training.waterfill import LANES, water_fill  # Numba is slow to import
 
+        check_interrupt()
         count, people = self.improvable if using == "improvable" else len(self.places), self.matrix.shape[1]
         places, ratios, steps = self.places[:count], self.ratios[:count], self.steps[:count]
         menus, single = self.menus[using], theta.astype(np.float32)
@@ -135,7 +138,7 @@ def _rooms(referee: Referee, column: int, values: np.ndarray) -> np.ndarray:
     low, high = referee.bounds(values, column)
     rooms = np.array([values - low, high - values])
     if step := referee.slots.features[column].step:
-        rooms = np.floor(rooms / step + 1e-9) * step
+        rooms = whole_steps(rooms, values, step) * step
     if column in referee.slots.tabled:
         rooms[:, referee.slots.in_state(column, values)] = 0
     return rooms
@@ -155,8 +158,9 @@ def _menu(design: Design, referee: Referee, block: Block, table: np.ndarray, usi
         down, up = _rooms(referee, block.column, values)
         for low, high in zip([-np.inf, *feature.edges], [*feature.edges, np.inf], strict=True):
             fall, rise = np.maximum(values - high, 0), np.maximum(np.nextafter(low, np.inf) - values, 0)
-            if step := feature.step:
-                fall, rise = np.ceil(fall / step) * step, np.ceil(rise / step + 1e-9 * (rise > 0)) * step
+            if step := feature.step:  # the last step may land on the upper edge, but must pass the lower
+                fall = -whole_steps(-fall, values, step) * step
+                rise = (whole_steps(rise, values, step) + (rise > 0)) * step
             allowed = ordinary & (fall <= down) & (rise <= up)
             inside = high if high not in feature.special else float(np.nextafter(high, -np.inf))
             options.append((inside, np.where(allowed, (fall + rise) / referee.units[block.column], np.inf)))
