@@ -62,6 +62,21 @@ def test_a_follower_with_a_large_step_in_any_units(power, step, require):
     assert (person.cost, person.status) == (pytest.approx(4 / 3), "within_budget")
 
 
+def test_a_follower_cannot_set_off_its_own_rule():
+    age = {"role": "unactionable", "follows": True, "step": 1}
+    rules = [("age >= 30 and change(school) >= 1", "change(age) >= 2")]
+    policy = rule_of([1, 1], -32, rules=rules, school=feature(min=0, max=9, step=1), age=age)
+    assert policy.respond(np.array([[1, 28], [0, 30]]), budget=np.inf).tolist() == [[4, 28], [1, 32]]
+
+
+def test_every_file_of_a_table_gets_its_yes_no_advice_in_words(tmp_path):
+    policy = rule_of([1], -1, owns=feature(min=0, max=1, step=1, direction="up"))
+    (tmp_path / "a.csv").write_text("n,owns\n1,0\n")
+    (tmp_path / "b.csv").write_text("n,owns\n1,No\n")
+    policy.write_flipsets(f"{tmp_path}/*.csv", tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").select("old", "new").rows() == [("no", "yes")] * 2
+
+
 def test_a_far_drag_leaves_a_cost_that_equals_the_budget_within_it():
     rules = [("change(a) >= 1", "Paid >= Due")]
     fixed = {"Paid": FOLLOWER | {"step": 1}, "Due": {"role": "unactionable"}}

@@ -9,7 +9,7 @@ from functools import partial
 import polars as pl
 
 from upstep.errors import UpstepWarning
-from upstep.files.cells import CODE, count_numbers, typed_numbers
+from upstep.files.cells import CODE, YES_NO, count_numbers, to_words, typed_numbers
 from upstep.files.columns import Columns
 from upstep.files.notation import Evidence, Notation, gather, settle
 from upstep.files.options import ReadOptions
@@ -73,6 +73,19 @@ def table_pieces(table: Table, wanted: Columns, options: ReadOptions) -> list[Pi
         warnings.warn(note, UpstepWarning, stacklevel=1)
         pieces[last] = replace(pieces[last], read=partial(_without_last, pieces[last].read))
     return pieces
+
+
+def worded_flags(table: Table, wanted: Columns) -> set[str]:
+    """Return the yes/no features whose leading cells are words or booleans, and not 0 and 1."""
+    flags = {
+        name: table.places[name] for name, f in wanted.features.items() if f.yes_no and name in table.places
+    }
+    head = table.head.read(flags.values(), ()) if flags else Cells(0, {})
+    return {
+        name
+        for name, place in flags.items()
+        if to_words(_as_written(head, place).cast(pl.String)).is_in(list(YES_NO)).any()
+    }
 
 
 def _kinds(table: Table, wanted: Columns) -> tuple[dict[str, int], list[str]]:

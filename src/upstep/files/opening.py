@@ -1,6 +1,6 @@
 """Open a file, a folder or a glob as one table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.blocks import Table, table_pieces
+from upstep.files.blocks import Table, table_pieces, worded_flags
 from upstep.files.columns import Columns, header_key, listing
 from upstep.files.finding import Scratch, Span, find_files, folder_columns, unpack
 from upstep.files.options import ReadOptions
@@ -35,6 +35,7 @@ def open_files(source: str | PathLike[str], wanted: Columns, options: ReadOption
     if options.columns:
         wanted = replace(wanted, order=tuple(name.strip() for name in options.columns.split(",")))
     scratch, pieces, kinds = Scratch(), [], set()
+    worded: set[str] = set()
     first: tuple[str, set[str]] | None = None
     for path in find_files(source):
         constants = {} if Path(source).is_file() else _named(folder_columns(path), wanted)
@@ -49,6 +50,7 @@ def open_files(source: str | PathLike[str], wanted: Columns, options: ReadOption
                         f"only one of this file and {first[0]} has the column {listing(differing)}."
                     )
                 own = table_pieces(table, wanted, options)
+                worded |= worded_flags(table, wanted)
             kinds.add(
                 frozenset(
                     (name, table.types.get(place))
@@ -57,9 +59,9 @@ def open_files(source: str | PathLike[str], wanted: Columns, options: ReadOption
                 )
             )
             pieces += [replace(piece, read=partial(_with_constants, constants, piece.read)) for piece in own]
-    if len(kinds) > 1:  # such as an ID that is a number in one file, and text in another
-        return [replace(piece, read=partial(_with_text, wanted, piece.read)) for piece in pieces]
-    return pieces
+    # An ID may be a number in one file and text in another, but its output column has one type.
+    texts = {name for kind in kinds for name, _ in kind} if len(kinds) > 1 else set()
+    return [replace(piece, read=partial(_alike, texts, frozenset(worded), piece.read)) for piece in pieces]
 
 
 def _open(file: Span, wanted: Columns, options: ReadOptions) -> Table:
@@ -97,8 +99,8 @@ def _with_constants(constants: Mapping[str, str | None], read: Callable[[], Part
     return part
 
 
-def _with_text(wanted: Columns, read: Callable[[], Part]) -> Part:
+def _alike(texts: Collection[str], worded: frozenset[str], read: Callable[[], Part]) -> Part:
+    """Read a part in the form that all of the table's parts share."""
     part = read()
-    for name in (name for name in wanted.names if name in part.columns and not wanted.is_number(name)):
-        part.columns[name] = part.series(name).cast(pl.String)
-    return part
+    columns = part.columns | {name: part.series(name).cast(pl.String) for name in texts}
+    return replace(part, columns=columns, worded=worded)

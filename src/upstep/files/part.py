@@ -30,6 +30,7 @@ class Part:
     # and which of them could not be read.
     written: dict[str, pl.Series] = field(default_factory=dict)
     unreadable: dict[str, pl.Series] = field(default_factory=dict)
+    worded: frozenset[str] = frozenset()  # the columns of numbers that the file writes as yes and no
     broken: pl.Series | None = None  # why a row has no cells to speak of, or null
     notes: tuple[str, ...] = ()  # on lines that proved to be no rows
 
@@ -61,6 +62,12 @@ class Part:
         if isinstance(column, pl.Series):
             return column.dtype.is_float() and column.dtype != pl.Float64
         return column.dtype in (np.float32, np.float16)
+
+    def is_worded(self, name: str) -> bool:
+        """Whether the source holds a column as text or booleans. All parts of a table agree on this."""
+        column = self.columns[name]
+        kinds = (pl.String, pl.Boolean) if isinstance(column, pl.Series) else (np.dtype(bool),)
+        return name in self.worded or column.dtype in kinds
 
     def slice(self, start: int, size: int) -> "Part":
         rows = slice(start, start + size)

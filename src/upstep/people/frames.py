@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,8 @@ def _from_cells(cells: Sequence[Any]) -> Column:
     kinds = set(map(type, cells))
     if kinds <= {int, float, np.int64, np.float64} and (array := np.array(cells)).dtype.kind in "fi":
         return array
+    if kinds in ({int, NoneType}, {float, NoneType}) and all(abs(cell or 0) < 2**63 for cell in cells):
+        return pl.Series(cells)
     check_threads()
     return pl.Series(map(as_text, cells), dtype=pl.String)
 

@@ -185,7 +185,8 @@ def _with_typical_values(spec: Spec, names: list[str], sample: Sample) -> Spec:
     changes = {}
     for name in names:
         feature, values = spec.features[name], sample.people.values[sample.plain, spec.names().index(name)]
-        values = values[~np.isnan(values) & ~np.isin(values, feature.codes)]
+        pool = () if feature.other is None else (feature.position(feature.other),)
+        values = values[~np.isnan(values) & ~np.isin(values, feature.codes + pool)]
         if not len(values):
             raise DataError(f"column {name!r} has no values, so the spec must give its disclose_value.")
         typical = (

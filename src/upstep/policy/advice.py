@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from upstep.errors import DataError, UpstepError
-from upstep.files.cells import NO_NUMBER_WORDS, YES_NO
+from upstep.files.cells import NO_NUMBER_WORDS
 from upstep.files.columns import header_key
 from upstep.files.part import Part
 from upstep.people.encode import People
@@ -112,18 +112,8 @@ def advise(game: Game, wishes: Wishes, part: Part) -> Advice:
     faults = Faults(part.rows, part.first_row, part.source)
     frozen = _frozen(game.spec, wishes, part, faults)
     single = [column for column, name, _ in game.movable_numbers if part.is_single(name)]
-    worded = [
-        column for column, name, flag in game.movable_numbers if flag and _is_worded(part.columns[name])
-    ]
+    worded = [column for column, name, flag in game.movable_numbers if flag and part.is_worded(name)]
     return advise_people(game, wishes, game.encoder(part, faults=faults), frozen, single, worded)
-
-
-def _is_worded(column: pl.Series | np.ndarray) -> bool:
-    if isinstance(column, np.ndarray):
-        return column.dtype == bool
-    if column.dtype == pl.String:
-        return column.unique().str.strip_chars().str.to_lowercase().is_in(list(YES_NO)).any()
-    return column.dtype == pl.Boolean
 
 
 def advise_people(

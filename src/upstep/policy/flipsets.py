@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
@@ -128,8 +128,7 @@ class Flipsets(Result):
         )
 
     def to_polars(self) -> pl.DataFrame:
-        worded = frozenset().union(*(part.worded for part in self._parts))
-        return pl.concat([advice_frame(self._game, replace(part, worded=worded)) for part in self._parts])
+        return pl.concat([advice_frame(self._game, part) for part in self._parts])
 
     def grids(self) -> list[Grid]:
         counts = np.sum([count_statuses(part) for part in self._parts], axis=0)

@@ -1,7 +1,7 @@
 """Turn rules into the clauses that a move must keep, and say how far they can drag followers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,12 +45,15 @@ def make_clauses(referee: Referee, moving: set[str]) -> list[Clause]:
     rules, clauses = _touched(referee, moving), []
     for name, feature in referee.spec.features.items():
         if feature.follows and name in moving:
-            cases = []
-            for rule, test in _pushing(rules, name):
+            cases, pushing = [], list(_pushing(rules, name))
+            for rule, test in pushing:
                 factor = test.new[name]
                 window = abs(factor) * (feature.step or 0)
                 tight = [Row(test, rule), Row(test, rule, window), Row(_change(name, np.sign(factor)))]
-                cases += [[*map(Row, case), *tight] for case in rule.when]
+                # Unless another rule drags it there first, it cannot be what sets its own rule off.
+                alone = all(other is rule for other, _ in pushing)
+                causes = [case + _without_move(case, name) * alone for case in rule.when]
+                cases += [[*map(Row, case), *tight] for case in causes]
             # Staying comes last, since the search turns to these cases only once the follower has moved.
             clauses.append(Clause([*cases, [Row(_change(name, 1)), Row(_change(name, -1))]], None))
     for rule in rules:
@@ -91,6 +94,19 @@ def _pushing(rules: list[ParsedRule], follower: str) -> Iterator[tuple[ParsedRul
             yield from (
                 (rule, test) for test in case if isinstance(test, Inequality) and follower in test.new
             )
+
+
+def _without_move(case: list[Test], follower: str) -> list[Test]:
+    """Return a case's tests of a follower, as they stand if it stays."""
+    return [
+        replace(
+            test,
+            new={name: factor for name, factor in test.new.items() if name != follower},
+            old={**test.old, follower: test.old.get(follower, 0) + test.new[follower]},
+        )
+        for test in case
+        if follower in test.new
+    ]
 
 
 def _moved_in(cases: Cases) -> set[str]:

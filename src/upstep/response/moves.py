@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from upstep.errors import SpecError
 from upstep.people.knockouts import meets
 from upstep.response.records import DIGITS, LAST_POWER, SUM_ERROR, WHOLE_TOLERANCE
 from upstep.response.scorecard import Slots
@@ -132,11 +131,8 @@ class Referee:
         self.spec = slots.spec
         self.columns = {name: column for column, name in enumerate(self.spec.features)}
         self.rules = self.spec.parsed_rules()  # the spec's own, and then the cases of its knock-outs
-        try:
-            for knockout in self.spec.refer:
-                self.rules += knockout_rules(knockout.when, self.spec.features)
-        except ValueError as error:
-            raise SpecError(str(error)) from None
+        for knockout in self.spec.refer:
+            self.rules += knockout_rules(knockout.when, self.spec.features)
         followers = {name for name, feature in self.spec.features.items() if feature.follows}
         self.dragging = [rule for rule in self.rules if rule.require and rule.features & followers]
         self._followers = [self.columns[name] for name in followers] if self.dragging else []

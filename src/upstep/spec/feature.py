@@ -59,8 +59,8 @@ class Feature(Document):
     @property
     def levels(self) -> tuple[Level, ...]:
         """The categories, then any special codes not among them. Arrays hold a position in this tuple."""
-        if not isinstance(self.categories, tuple):
-            return ()
+        if not isinstance(self.categories, tuple) or not self.special:
+            return self.categories if isinstance(self.categories, tuple) else ()
         listed = {match_key(level) for level in self.categories}
         return self.categories + tuple(code for code in self.special if match_key(code) not in listed)
 
@@ -135,6 +135,13 @@ class Feature(Document):
             raise ValueError("ordered = true needs a list of categories, lowest first")
         if any(isinstance(value, str) for value in (*self.special, self.disclose_value)):
             raise ValueError("special codes and disclose_value are numbers, unless categories is set")
+        disclosed = self.disclose_value
+        if (
+            self.valid
+            and isinstance(disclosed, int | float)
+            and not self.valid[0] <= disclosed <= self.valid[1]
+        ):
+            raise ValueError(f"disclose_value ({disclosed:g}) is outside valid, so it would be referred")
         if len(set(self.special)) < len(self.special):
             raise ValueError(f"special lists a code twice: {list(self.special)}")
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 
 Level = str | bool | int | float
 
@@ -16,7 +17,12 @@ def match_key(value: object) -> str:
 
     Leading zeros are kept, since "01" and "1" may be different codes.
     """
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+    return _text_key(str(value))
+
+
+@lru_cache(maxsize=8192)
+def _text_key(written: str) -> str:
+    text = " ".join(unicodedata.normalize("NFKC", written).casefold().split())
     if _NUMBER.fullmatch(text):
         digits = format(Decimal(text), "f")
         return digits.rstrip("0").rstrip(".") if "." in digits else digits

@@ -17,7 +17,7 @@ from upstep.spec.document import Document, explain, read_document
 from upstep.spec.feature import Feature, Role
 from upstep.spec.limits import MAX_FEATURES, MAX_RULES, MAX_WEIGHTS
 from upstep.spec.names import Level, match_key, suggest
-from upstep.spec.rules import ParsedRule, parse_rule
+from upstep.spec.rules import ParsedRule, knockout_rules, parse_rule
 
 
 class Rule(Document):
@@ -157,6 +157,7 @@ class Spec(Document):
             self._check_names(knockout.when, named_in(condition))
             if any(test.old for test in tests(condition)):
                 raise ValueError(f"[[refer]] sees one application, so {knockout.when!r} cannot name a change")
+            knockout_rules(knockout.when, self.features)  # which refuses one with too many cases
         return self
 
     def _check_columns(self) -> None:
