@@ -13,7 +13,19 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PUBLIC = re.compile(r"\b(?:credit\.csv|hmeq\.csv|adult\.data|adult\.test)\b")
-LAYERS = ["spec", "files", "people", "response", "policy", "training", "audit", "studies", "estimator", "cli"]
+LAYERS = [
+    "spec",
+    "files",
+    "people",
+    "models",
+    "response",
+    "policy",
+    "training",
+    "audit",
+    "studies",
+    "estimator",
+    "cli",
+]
 
 
 def examples(page):

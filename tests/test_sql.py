@@ -16,8 +16,8 @@ from randomness import as_table, random_case
 
 from upstep import Policy, Spec, UpstepError
 from upstep.files.cells import NO_NUMBER_WORDS, YES_NO
-from upstep.policy.sql import query
-from upstep.policy.sql.categories import SETTLED
+from upstep.models.sql import query
+from upstep.models.sql.categories import SETTLED
 
 pytestmark = pytest.mark.filterwarnings("ignore::upstep.errors.ReferralWarning")
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from upstep.files.part import Part
+from upstep.models.evidence import total, weigh
+from upstep.models.reference import Reference, count_bands, count_cells
+from upstep.models.scorecard import Scorecard
 from upstep.people.encode import LARGEST_VALUE, Encoder, People
 from upstep.people.knockouts import meets
 from upstep.people.referrals import IMPOSSIBLE, Faults, Referrals
-from upstep.policy.evidence import total, weigh
-from upstep.policy.reference import Reference, count_bands, count_cells
-from upstep.response.scorecard import Scorecard
 from upstep.spec import Feature, Spec
 
 _UNSEEN = "\0unseen"

@@ -12,12 +12,12 @@ from upstep.audit.relations import Relation, count_breaks, find_relations
 from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_feature, describe_game
 from upstep.display import Grid, Result, percent
 from upstep.files.columns import Columns
+from upstep.models.scorecard import Slots
 from upstep.people.encode import People
 from upstep.people.partitions import open_table
 from upstep.people.population import Population, load_population
 from upstep.policy.policy import Policy
 from upstep.response.moves import Referee, affordable, switch_costs, whole_steps
-from upstep.response.scorecard import Slots
 from upstep.spec import Rule, Spec
 
 MOST_RELATIONS, MOST_UNGUARDED = 20, 6

@@ -12,11 +12,11 @@ from upstep.audit.significance import difference, rise, stability_index
 from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError, ModelError, UpstepError
 from upstep.files.columns import Columns, listing
+from upstep.models.evidence import effective_counts
+from upstep.models.reference import Reference, Referred
 from upstep.people.partitions import open_table
 from upstep.policy.evaluation import share
-from upstep.policy.evidence import effective_counts
 from upstep.policy.policy import Policy
-from upstep.policy.reference import Reference, Referred
 from upstep.spec import Feature, Spec
 
 BUNCHING, DRIFT, REFERRALS = 0.5, 0.45, 0.05  # how the false-alarm rate is shared out

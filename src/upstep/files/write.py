@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from upstep.errors import DataError, WriteError
+from upstep.forks import check_threads
 
 MAX_SHEET_ROWS = 1_048_575
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t", ".ssv": " ", ".dat": " "}
@@ -71,6 +72,7 @@ def write_text(path: str | PathLike[str], text: str) -> None:
 
 def write_table(path: str | PathLike[str], frames: Iterable[pl.DataFrame]) -> None:
     """Write one or more frames with the same columns, in the format that the suffix names."""
+    check_threads()
     suffix = Path(path).suffix.lower()
     if suffix not in (*_SEPARATORS, ".parquet", ".pq", ".xlsx"):
         raise DataError(f"cannot write a table to {path}. End its name in .csv, .tsv, .parquet or .xlsx.")

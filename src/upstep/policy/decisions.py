@@ -7,38 +7,15 @@ import polars as pl
 
 from upstep.errors import DataError, UpstepError
 from upstep.files.part import Part
+from upstep.models.reasons import MOST_REASONS, rank_reasons
 from upstep.people.partitions import Partitions
 from upstep.people.referrals import Referrals
 from upstep.policy.advice import Wishes, advise
 from upstep.policy.flipsets import Flipset, Flipsets, decoded, named, with_identity
 from upstep.policy.game import Game
-from upstep.policy.reference import Reference
-from upstep.response.scorecard import Scorecard
 from upstep.spec import Level, Spec, show
 
 DECISIONS = ("approve", "deny", "refer")
-MOST_REASONS = 4
-SHORTFALL_ROUNDING = 1e-12  # relative: the mean of equal terms is not quite that term
-
-
-def benchmarks(reference: Reference, method: str) -> np.ndarray:
-    """Return the mean term of each feature among applicants near the cutoff, or among all."""
-    return np.array(
-        [p.cutoff_term if method == "cutoff" else p.mean_term for p in reference.features.values()]
-    )
-
-
-def rank_reasons(card: Scorecard, typical: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the features that fall farthest short, and how far: (reasons, rows), padded with no feature."""
-    shortfalls = np.subtract(typical, card.terms(values).T, order="C")
-    shortfalls[shortfalls <= SHORTFALL_ROUNDING * np.abs(typical)] = 0
-    columns, sizes, rows = [], [], np.arange(len(values))
-    for _ in range(MOST_REASONS):
-        worst = shortfalls.argmax(axis=1)
-        sizes.append(shortfalls[rows, worst])
-        columns.append(np.where(sizes[-1] > 0, worst, len(typical)))
-        shortfalls[rows, worst] = 0
-    return np.array(columns), np.array(sizes)
 
 
 def decision_frame(game: Game, typical: np.ndarray | None, part: Part) -> tuple[pl.DataFrame, Referrals]:

@@ -5,41 +5,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field, FiniteFloat, ValidationError
 
 from upstep.errors import ModelError, UpstepError
-from upstep.policy.reference import Reference, check_reference
-from upstep.policy.weights import make_scorecard
+from upstep.models.reference import Reference, check_reference
+from upstep.models.scales import Calibration, Points
+from upstep.models.scorecard import Scorecard
+from upstep.models.weights import make_scorecard
 from upstep.response.interface import ResponseName
-from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec, resolve
 from upstep.spec.document import Document, explain, read_document
 
 FORMAT_VERSION = 2
-
-
-class Calibration(Document):
-    """The log-odds of a favorable label are `slope · score + intercept`, for people who have not moved."""
-
-    slope: FiniteFloat
-    intercept: FiniteFloat
-
-
-class Points(Document):
-    """The scale of an imported table. A total is `base` plus the points, and `cutoff` is a score of 0."""
-
-    base: FiniteFloat
-    cutoff: FiniteFloat
-    lower_is_better: bool = False
-
-    @property
-    def sign(self) -> int:
-        """What turns points into weights, which point toward approval."""
-        return -1 if self.lower_is_better else 1
-
-    def totals(self, scores: np.ndarray) -> np.ndarray:
-        return self.cutoff + self.sign * scores
 
 
 class ModelFile(Document):

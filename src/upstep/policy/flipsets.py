@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from upstep.display import Grid, Result, percent
+from upstep.forks import check_threads
+from upstep.models.scorecard import Scorecard
 from upstep.policy.advice import APPROVED, REFERRED, STATUSES, Advice
 from upstep.policy.game import Game
-from upstep.response.scorecard import Scorecard
 from upstep.spec import Feature, Level, show
 
 ROLE_NAMES = ("improvable", "manipulable", "follows")
@@ -168,6 +169,7 @@ def named(names: list[str] | tuple[str, ...], codes: np.ndarray) -> pl.Series:
 
 
 def advice_frame(game: Game, advice: Advice) -> pl.DataFrame:
+    check_threads()
     lines, features = advice.lines, game.card.slots.features
     by_column = [ROLE_NAMES.index(_role(feature, False)) for feature in features]
     roles = np.array([*by_column, len(ROLE_NAMES)], np.uint8)[lines.column]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from upstep.models.scorecard import Scorecard
 from upstep.people.encode import Encoder, People
 from upstep.response.interface import Response, make_response
 from upstep.response.moves import Moves, Referee, Request, affordable
-from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec
 from upstep.spec.rules import can_move
 

@@ -15,6 +15,13 @@ from upstep.errors import DataError, ModelError, UpstepError
 from upstep.files.columns import Columns
 from upstep.files.part import Part
 from upstep.files.write import write_table, write_text
+from upstep.models.imports.checked import import_sklearn, import_table, import_weights
+from upstep.models.points import points_table
+from upstep.models.reasons import benchmarks
+from upstep.models.reference import ReasonMethod, Reference
+from upstep.models.scales import Calibration, Points
+from upstep.models.scorecard import Scorecard
+from upstep.models.weights import make_scorecard, named_weights
 from upstep.people.encode import Encoder, People
 from upstep.people.frames import frame_part
 from upstep.people.labels import ClassWeight
@@ -22,25 +29,20 @@ from upstep.people.partitions import Partitions, open_labelled, open_table
 from upstep.people.referrals import accounted
 from upstep.people.rewriting import with_values
 from upstep.people.survey import discover
-from upstep.policy import export, importing
 from upstep.policy.advice import STATUSES, Wishes, frozen_masks
 from upstep.policy.answers import part_advice, part_advice_frame, part_approvals, part_scores, strictly
 from upstep.policy.decisions import (
     DECISIONS,
     Explanation,
-    benchmarks,
     decision_frame,
     explain_person,
     find_person,
 )
 from upstep.policy.evaluation import Evaluation, judge, play
-from upstep.policy.file import Calibration, ModelFile, Points, read_model
+from upstep.policy.file import ModelFile, read_model
 from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
-from upstep.policy.reference import ReasonMethod, Reference
-from upstep.policy.weights import make_scorecard, named_weights
 from upstep.response.interface import ResponseName, Using, check_response, check_using
-from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec, resolve
 
 Dialect = Literal["sqlite", "duckdb", "postgres", "postgresql"]
@@ -76,7 +78,7 @@ class Policy(Result):
         those in `Policy.weights`. `reference` is a table of applicants, from which the spec's gaps are
         filled and reasons are judged.
         """
-        card, summary = importing.import_weights(coef, intercept, spec, reference)
+        card, summary = import_weights(coef, intercept, spec, reference)
         return cls(card, response, reference=summary)
 
     @classmethod
@@ -95,7 +97,7 @@ class Policy(Result):
         of that class that is approved, or the least margin if the model has no probabilities; by default
         decisions are those of `predict`. The import is checked against the model on the reference rows.
         """
-        card, summary = importing.import_sklearn(model, spec, reference, cutoff)
+        card, summary = import_sklearn(model, spec, reference, cutoff)
         return cls(card, response, reference=summary)
 
     @classmethod
@@ -115,9 +117,7 @@ class Policy(Result):
         It may be optbinning's fitted Scorecard or its table, scorecardpy's card, or statsmodels' `params` or
         `summary2()`. `scores` names a column of the reference that holds the original's totals, as a check.
         """
-        card, summary, points = importing.import_table(
-            table, spec, reference, cutoff, lower_is_better, scores
-        )
+        card, summary, points = import_table(table, spec, reference, cutoff, lower_is_better, scores)
         return cls(card, response, reference=summary, points=points)
 
     @classmethod
@@ -335,7 +335,7 @@ class Policy(Result):
     ) -> pl.DataFrame:
         """Return the points as imported, or else with `base_points` at favorable odds of `base_odds` to 1."""
         scale = base_points, base_odds, double_odds
-        return export.points_table(self.card, self.calibration, self.points, scale)
+        return points_table(self.card, self.calibration, self.points, scale)
 
     def to_sql(
         self,
@@ -345,7 +345,7 @@ class Policy(Result):
         reasons: ReasonMethod | None = "cutoff",
     ) -> str:
         """Return a query that adds the columns of `decisions` to a table's, the score as `upstep_score`."""
-        from upstep.policy.sql import to_sql
+        from upstep.models.sql import to_sql
 
         return to_sql(self.card, self._benchmarks(reasons), table, dialect)
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upstep.models.scorecard import Scorecard, Slots
 from upstep.response import search
 from upstep.response.clauses import dragged, follower_units
 from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Moves, Referee, Request
 from upstep.response.problem import Model
 from upstep.response.records import EXACT_GAP, FINE_GAP, RULE_TOLERANCE, STRICT_GAP, Workspace, workspace
-from upstep.response.scorecard import Scorecard, Slots
 from upstep.threads import check_interrupt, parallel_map
 
 # The search gives up on a person after this many nodes times levers, which is about a second.

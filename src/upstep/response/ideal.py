@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from upstep.models.scorecard import Scorecard, Slots
 from upstep.response.moves import ROLES, Moves, Referee, Request, affordable
-from upstep.response.scorecard import Scorecard, Slots
 from upstep.spec import Spec
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from typing import Literal, Protocol
 import numpy as np
 
 from upstep.errors import UpstepError
+from upstep.models.scorecard import Scorecard, Slots
 from upstep.response.moves import ROLES, Moves, Referee, Request
-from upstep.response.scorecard import Scorecard, Slots
 
 ResponseName = Literal["feasible", "ideal"]
 Using = Literal["all", "improvable", "manipulable"]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from upstep.models.scorecard import Slots
 from upstep.people.knockouts import meets
 from upstep.response.records import DIGITS, LAST_POWER, SUM_ERROR, WHOLE_TOLERANCE
-from upstep.response.scorecard import Slots
 from upstep.spec import Feature, Role
 from upstep.spec.conditions import ROUNDING, named_in
 from upstep.spec.rules import can_move, knockout_rules

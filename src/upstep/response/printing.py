@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
+from upstep.models.scorecard import BLOCK_CELLS, Scorecard
 from upstep.response.moves import POWERS_OF_TEN, Moves, Referee, affordable
-from upstep.response.scorecard import BLOCK_CELLS, Scorecard
 from upstep.threads import parallel_map
 
 PREMIUM = 1e-3  # rounding may raise a cost by this share

@@ -7,12 +7,12 @@ from math import gcd, lcm
 
 import numpy as np
 
+from upstep.models.scorecard import Slots, written_edge
 from upstep.response import records
 from upstep.response.clauses import Clause, make_clauses
 from upstep.response.moves import ROLES, Referee, allowed_change, allowed_range, switch_costs
 from upstep.response.records import FOLLOWER_CURVE, LINEAR, NOBODY, SEVERAL, Problem
 from upstep.response.rulebook import LIMIT, Sides, scale
-from upstep.response.scorecard import Slots, written_edge
 from upstep.spec import Feature
 from upstep.spec.rules import Membership
 

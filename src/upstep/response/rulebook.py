@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from upstep.models.scorecard import Slots
 from upstep.response.jit import inlined, kernel
 from upstep.response.records import CASE, FAR, STRICT_GAP, Array, record
-from upstep.response.scorecard import Slots
 from upstep.spec.conditions import ROUNDING
 from upstep.spec.rules import Membership, ParsedRule, Test
 

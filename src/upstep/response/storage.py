@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
+from upstep.models.scorecard import Scorecard
 from upstep.response.moves import Moves, Referee, changed
 from upstep.response.printing import ruled_columns
-from upstep.response.scorecard import Scorecard
 from upstep.spec.decimals import as_printed
 
 

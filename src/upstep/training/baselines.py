@@ -9,13 +9,13 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from upstep.models.scorecard import Slots
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.partitions import open_labelled
 from upstep.people.population import Population, Sample, load_population
 from upstep.policy.policy import Policy
 from upstep.response.interface import ResponseName
 from upstep.response.moves import Referee
-from upstep.response.scorecard import Slots
 from upstep.spec import Spec
 from upstep.training.design import Design
 from upstep.training.fit import one_blas_thread, publish, train, trainable_spec

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from upstep.models.scorecard import Slots
 from upstep.people.population import Sample
-from upstep.response.scorecard import Slots
 from upstep.spec import Spec
 
 MOST_BINS = 6

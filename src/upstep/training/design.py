@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from upstep.models.scorecard import Scorecard, Slots
 from upstep.people.encode import People
 from upstep.people.survey import Moments
-from upstep.response.scorecard import Scorecard, Slots
 from upstep.spec import Role
 
 INDICATOR = 2.0  # an even split then varies as a standardised number does, and a rare level is shrunk more

@@ -13,15 +13,15 @@ from threadpoolctl import ThreadpoolController
 from upstep import progress
 from upstep.errors import DataError, UpstepError, UpstepWarning
 from upstep.files.columns import listing
+from upstep.models.reference import describe_sample
+from upstep.models.scales import Calibration
+from upstep.models.scorecard import Scorecard
 from upstep.people.encode import People, take
 from upstep.people.labels import check_class_weight, class_factors
 from upstep.people.population import Census, Population, Sample
-from upstep.policy.file import Calibration
 from upstep.policy.game import Game
 from upstep.policy.policy import Policy
-from upstep.policy.reference import describe_sample
 from upstep.response.interface import make_response
-from upstep.response.scorecard import Scorecard
 from upstep.spec import Spec
 from upstep.training import scan
 from upstep.training.binning import with_bins

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from upstep.models.scorecard import Slots
 from upstep.people.encode import People, take
 from upstep.people.labels import class_factors
 from upstep.people.partitions import Kept
@@ -14,7 +15,6 @@ from upstep.people.population import Census, scramble
 from upstep.policy.evaluation import group_codes
 from upstep.policy.game import Game
 from upstep.response.interface import make_response
-from upstep.response.scorecard import Slots
 from upstep.spec import Spec
 from upstep.threads import parallel_map
 from upstep.training import scan

@@ -12,7 +12,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from upstep.errors import ModelError
-from upstep.policy.originals import as_input, is_missing
+from upstep.models.imports.originals import as_input, is_missing
 
 _SCALERS = (
     preprocessing.StandardScaler,

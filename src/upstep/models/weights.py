@@ -7,7 +7,7 @@ import numpy as np
 
 from upstep.errors import ModelError
 from upstep.files.columns import listing
-from upstep.response.scorecard import SLOPE, Scorecard, Slots
+from upstep.models.scorecard import SLOPE, Scorecard, Slots
 from upstep.spec import Spec, match_key, suggest
 
 

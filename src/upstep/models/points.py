@@ -5,9 +5,9 @@ import math
 import polars as pl
 
 from upstep.errors import UpstepError
-from upstep.policy.file import Calibration, Points
-from upstep.policy.weights import named_weights
-from upstep.response.scorecard import Scorecard
+from upstep.models.scales import Calibration, Points
+from upstep.models.scorecard import Scorecard
+from upstep.models.weights import named_weights
 
 BASE, CUTOFF = "(base)", "(cutoff)"
 AT_MOST = "at most"  # on the cutoff's line, where lower totals are better

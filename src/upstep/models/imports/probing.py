@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from upstep.policy.originals import (
+from upstep.models.imports.originals import (
     OBJECTS,
     Rejected,
     as_column,
@@ -15,7 +15,7 @@ from upstep.policy.originals import (
     precision,
     take,
 )
-from upstep.policy.steps import FAR, Input
+from upstep.models.imports.steps import FAR, Input
 
 _WAYS = 64  # a search for an edge cuts its bracket into this many parts,
 _ROUNDS = 12  # so often that two neighbouring doubles are left

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from upstep.policy.sql.dialect import (
+from upstep.models.sql.dialect import (
     NOT_A_NUMBER,
     SPACES,
     Dialect,

@@ -17,13 +17,21 @@ from sklearn.utils.validation import check_is_fitted
 from upstep.errors import ModelError, UpstepWarning
 from upstep.files.cells import MISSING_WORDS
 from upstep.files.columns import listing
+from upstep.models.imports.originals import (
+    OBJECTS,
+    Rows,
+    as_level,
+    feature_for,
+    is_missing,
+    number_type,
+    precision,
+)
+from upstep.models.imports.probing import Probe
+from upstep.models.imports.seen import Seen
+from upstep.models.imports.steps import Input, trace
+from upstep.models.imports.terms import OTHER, Imported, Term, Verdicts, unscored_levels
 from upstep.people.encode import People
 from upstep.people.labels import is_favorable
-from upstep.policy.originals import OBJECTS, Rows, as_level, feature_for, is_missing, number_type, precision
-from upstep.policy.probing import Probe
-from upstep.policy.seen import Seen
-from upstep.policy.steps import Input, trace
-from upstep.policy.terms import OTHER, Imported, Term, Verdicts, unscored_levels
 from upstep.spec import Spec, match_key, suggest
 
 _TIE = 2.0**-40  # a score this near the cutoff, for its size, is on it but for rounding

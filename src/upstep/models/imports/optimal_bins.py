@@ -8,11 +8,11 @@ import numpy as np
 
 from upstep.errors import ModelError
 from upstep.files.columns import listing
+from upstep.models.imports.originals import Rows, as_level, feature_for, number_type
+from upstep.models.imports.seen import Seen
+from upstep.models.imports.terms import Imported, Term, Verdicts, scaled_rule, unscored_levels
+from upstep.models.scales import Points
 from upstep.people.encode import People
-from upstep.policy.file import Points
-from upstep.policy.originals import Rows, as_level, feature_for, number_type
-from upstep.policy.seen import Seen
-from upstep.policy.terms import Imported, Term, Verdicts, scaled_rule, unscored_levels
 from upstep.spec import Spec, match_key, suggest
 from upstep.spec.decimals import as_printed
 

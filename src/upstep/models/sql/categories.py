@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterator
 from functools import cache
 
 from upstep.files.cells import MISSING_WORDS, YES_NO
+from upstep.models.sql.dialect import SPACES, Dialect, ascii_lower, case
 from upstep.people.encode import LevelFinder
 from upstep.people.labels import loose_key
-from upstep.policy.sql.dialect import SPACES, Dialect, ascii_lower, case
 from upstep.spec import Feature, match_key
 
 UNSEEN, FAILED_FORMULA, IN_DOUBT = -1, -2, -3  # in place of a category's position

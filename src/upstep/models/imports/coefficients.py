@@ -11,13 +11,13 @@ import numpy as np
 from upstep.errors import ModelError, UpstepWarning
 from upstep.files.cells import MISSING_WORDS, YES_NO
 from upstep.files.columns import header_key, listing
-from upstep.policy.export import AT_MOST, BASE
-from upstep.policy.file import Points
-from upstep.policy.lines import Line, read_lines
-from upstep.policy.notation import JOINER, Interval, read_array, read_formula_term, read_interval
-from upstep.policy.seen import Seen
-from upstep.policy.terms import OTHER, Imported, Term, scaled_rule, unscored_levels
-from upstep.response.scorecard import MISSING, SLOPE
+from upstep.models.imports.lines import Line, read_lines
+from upstep.models.imports.notation import JOINER, Interval, read_array, read_formula_term, read_interval
+from upstep.models.imports.seen import Seen
+from upstep.models.imports.terms import OTHER, Imported, Term, scaled_rule, unscored_levels
+from upstep.models.points import AT_MOST, BASE
+from upstep.models.scales import Points
+from upstep.models.scorecard import MISSING, SLOPE
 from upstep.spec import Level, match_key, show, suggest
 
 _INTERCEPT = ("intercept", "const", "constant", "base", "basepoints", "bias")

@@ -1,5 +1,5 @@
 """Export a rule as SQL, for SQLite, DuckDB or PostgreSQL."""
 
-from upstep.policy.sql.query import to_sql
+from upstep.models.sql.query import to_sql
 
 __all__ = ["to_sql"]

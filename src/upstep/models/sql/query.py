@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from upstep.errors import UpstepError
-from upstep.people.encode import LARGEST_VALUE, number_words
-from upstep.people.referrals import SHOWN
-from upstep.policy.decisions import MOST_REASONS, SHORTFALL_ROUNDING
-from upstep.policy.sql.categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
-from upstep.policy.sql.dialect import (
+from upstep.models.reasons import MOST_REASONS, SHORTFALL_ROUNDING
+from upstep.models.scorecard import Scorecard, written_edge
+from upstep.models.sql.categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
+from upstep.models.sql.dialect import (
     NOT_A_NUMBER,
     Dialect,
     Step,
@@ -21,10 +20,11 @@ from upstep.policy.sql.dialect import (
     identifier,
     table_name,
 )
-from upstep.policy.sql.duckdb import DuckDB
-from upstep.policy.sql.postgres import PostgreSQL
-from upstep.policy.sql.sqlite import SQLite
-from upstep.response.scorecard import Scorecard, written_edge
+from upstep.models.sql.duckdb import DuckDB
+from upstep.models.sql.postgres import PostgreSQL
+from upstep.models.sql.sqlite import SQLite
+from upstep.people.encode import LARGEST_VALUE, number_words
+from upstep.people.referrals import SHOWN
 from upstep.spec import Feature, Spec, show
 from upstep.spec.conditions import ROUNDING, Among, Condition, Inequality
 

@@ -10,17 +10,17 @@ import numpy as np
 from upstep.errors import DataError, ModelError
 from upstep.files.columns import Columns
 from upstep.files.part import Part
+from upstep.models.imports.coefficients import read_coefficients
+from upstep.models.imports.optimal_bins import is_fitted_scorecard, read_fitted_scorecard
+from upstep.models.imports.seen import Seen
+from upstep.models.imports.terms import Imported, Verdicts, fit_term
+from upstep.models.reference import Reference, describe_sample
+from upstep.models.scales import Points
+from upstep.models.scorecard import MISSING, Scorecard
+from upstep.models.weights import make_scorecard
 from upstep.people.encode import Encoder, People
 from upstep.people.partitions import open_table
 from upstep.people.population import Population, load_population
-from upstep.policy.coefficients import read_coefficients
-from upstep.policy.file import Points
-from upstep.policy.optimal_bins import is_fitted_scorecard, read_fitted_scorecard
-from upstep.policy.reference import Reference, describe_sample
-from upstep.policy.seen import Seen
-from upstep.policy.terms import Imported, Verdicts, fit_term
-from upstep.policy.weights import make_scorecard
-from upstep.response.scorecard import MISSING, Scorecard
 from upstep.spec import Spec, match_key, resolve
 from upstep.spec.privacy import FEWEST_ROWS
 
@@ -54,7 +54,7 @@ def import_weights(coef: Any, intercept: Any, spec: Spec, reference: Any) -> Mad
 
 
 def import_sklearn(model: Any, spec: Spec, reference: Any, cutoff: float | None) -> Made:
-    from upstep.policy.pipelines import read_sklearn  # scikit-learn is slow to import
+    from upstep.models.imports.pipelines import read_sklearn  # scikit-learn is slow to import
 
     if spec.favorable is None and len(classes := np.asarray(getattr(model, "classes_", ()))) == 2:
         spec = spec.replace(favorable=classes.tolist()[1])

@@ -8,11 +8,11 @@ import numpy as np
 
 from upstep.errors import ModelError
 from upstep.files.columns import listing
+from upstep.models.imports.seen import Seen
+from upstep.models.scales import Points
 from upstep.people.encode import People
 from upstep.people.knockouts import meets
 from upstep.people.labels import label_key
-from upstep.policy.file import Points
-from upstep.policy.seen import Seen
 from upstep.spec import Feature, Level, Spec, match_key
 from upstep.spec.conditions import Inequality, named_in, parse_condition, tests
 from upstep.spec.feature import NUMERIC_KEYS

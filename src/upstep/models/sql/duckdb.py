@@ -3,7 +3,7 @@
 import string
 from collections.abc import Mapping, Sequence
 
-from upstep.policy.sql.dialect import (
+from upstep.models.sql.dialect import (
     CODE_NUMBER,
     NOT_A_NUMBER,
     PLAIN_NUMBER,

@@ -4,8 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from upstep.people.encode import LARGEST_VALUE
-from upstep.policy.sql.dialect import (
+from upstep.models.sql.dialect import (
     CODE_NUMBER,
     NOT_A_NUMBER,
     PLAIN_NUMBER,
@@ -17,6 +16,7 @@ from upstep.policy.sql.dialect import (
     identifier,
     ranked,
 )
+from upstep.people.encode import LARGEST_VALUE
 
 
 class PostgreSQL(Dialect):

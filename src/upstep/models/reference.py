@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from pydantic import Field, FiniteFloat, NonNegativeInt
 
 from upstep.errors import ModelError
+from upstep.models.evidence import are_counts, effective_counts, total, weigh
+from upstep.models.scorecard import Scorecard, Slots
 from upstep.people.encode import People
 from upstep.people.population import Census, Sample
-from upstep.policy.evidence import are_counts, effective_counts, total, weigh
-from upstep.response.scorecard import Scorecard, Slots
 from upstep.spec import Spec
 from upstep.spec.document import Document
 from upstep.spec.privacy import FEWEST_ROWS

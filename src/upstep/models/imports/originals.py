@@ -10,8 +10,8 @@ import polars as pl
 
 from upstep.errors import ModelError
 from upstep.files.columns import header_key
+from upstep.models.imports.seen import Seen
 from upstep.people.encode import People
-from upstep.policy.seen import Seen
 from upstep.spec import Level, Spec, match_key
 
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""Read the rules of other libraries, and tables of coefficients or points."""
