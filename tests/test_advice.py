@@ -150,6 +150,15 @@ def test_a_follower_goes_exactly_as_far_as_it_must_for_free(step, weight):
     assert (person.cost, person.status) == (pytest.approx(2), "within_budget")
 
 
+def test_a_follower_is_told_after_its_causes_and_a_rule_leaves_no_or_above():
+    age = {"role": "unactionable", "follows": True, "step": 1}
+    rules = ["change(age) >= change(loan)", "loan <= 4"]
+    policy = rule_of([0, -1, 1], 0, rules=rules, age=age, loan=feature(bins=[2], **COUNT))
+    assert str(policy.flipsets(np.array([[30, 2]]))[0]).startswith(
+        "Raise loan from 2 to 3; with that, age goes"
+    )
+
+
 def test_followers_match_brute_force():
     random = np.random.default_rng(0)
     rules = [("change(a) >= 2", "change(f) >= 3"), "f >= b + 0.5 * a"]

@@ -86,6 +86,7 @@ def test_export_then_import(upstep, folder, loans, loan_policy):
         ("decide spec.toml loans.csv", "not a model file"),
         ("decide model.json loans.csv --out loans.csv", "one of the inputs"),
         ("decide model.json loans.csv --out no/such.csv", "folder does not exist"),
+        ("decide model.json . --out today.csv", "in the input folder"),
         ("fit loans.csv --spec spec.toml", "model.json exists"),
         ("fit loans.csv --spec spec.toml --out m.json --recourse-weight 1", "below 1"),
         ("fit loans.csv --spec spec.toml --out m.json --bad-rate 0.9", "At the nearest"),

@@ -136,6 +136,23 @@ def test_a_single_precision_number_is_the_decimal_that_it_prints_as(tmp_path, fo
     assert form == "parquet" or policy.score(policy.respond(table)).tolist() == [6, 1]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+def test_responding_keeps_single_precision_beside_a_blank(dtype):
+    policy = rule_of([-1, 1], 0, debt=feature(unit_change=5, step=0.1), limit=feature("unactionable"))
+    table = pd.DataFrame({"debt": [33.3, 30.2, None], "limit": 30.2}).astype({"debt": dtype})
+    for own in (table, pl.from_pandas(table), pa.table(table)):
+        assert policy.decide(policy.respond(own)).tolist() == [True, True, False]
+
+
+def test_an_id_is_kept_whole_and_found_in_the_index():
+    record = {"Savings": 50, "Ratio": 0.1, "Owner": 1, "Job": "Office"}
+    for other in (float("nan"), None, 1.5):
+        ids = POLICY.decisions([record | {"ID": 2**62 + 1}, record | {"ID": other}])["ID"]
+        assert str(ids[0]) == str(2**62 + 1)
+    assert POLICY.decisions(pd.DataFrame([record], pd.Index(["A7"], name="ID")))["ID"].to_list() == ["A7"]
+    assert POLICY.decisions([record, None])["decision"].to_list() == ["approve", "refer"]
+
+
 def test_columns_named_by_integers_are_matched_by_name():
     policy = rule_of([1, -1], -1, **{"2023": feature(), "2024": feature("unactionable")})
     table = pd.DataFrame({2024: [5.0], 2023: [5.5]})

@@ -318,3 +318,12 @@ def test_a_knock_out_on_a_number_survives_its_becoming_categories(tmp_path):
     policy = Policy.from_table(table, spec_of("Band", refer=["Band > 2"]), cutoff=7)
     decisions = policy.decisions(pd.DataFrame({"Band": [1, 2, 10]}))
     assert decisions["decision"].to_list() == ["deny", "approve", "refer"]
+
+
+def test_a_table_of_risk_that_is_taken_for_merit_brings_a_warning(loans):
+    spec = Spec(label="Repaid", favorable="yes", features={"DebtToIncome": {"role": "unactionable"}})
+    risk = {"const": -2.5, "DebtToIncome": 0.07}
+    with pytest.warns(UpstepWarning, match="approves the worst applicants"):
+        Policy.from_table(risk, spec, loans)
+    with warnings.catch_warnings(action="error"):
+        Policy.from_table(risk, spec, loans, lower_is_better=True)

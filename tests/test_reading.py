@@ -118,6 +118,7 @@ def test_encodings(tmp_path, encoding):
         f"{HEADER}\n,(dollars),per cent,,,\n{BODY}".replace("per cent", "%/year"),
         CLEAN + "Total,25350.5,,,,2\n",
         CLEAN + 'Grand total:,"$25,350.50",7.75,2,,2\n\n',
+        CLEAN + "Average,8450.17,7.75,,,\n",
         CLEAN.replace("\n9,", "\n,,,,,\n9,"),
         CLEAN.replace("\n9,", f"\n{HEADER}\n9,"),
         CLEAN.replace("\n9,", "\n# checked\n9,"),
@@ -151,6 +152,8 @@ def test_a_row_is_left_out_only_on_proof(tmp_path, text, ids):
         ("25000.5", "25k", 2, "Loan Amount: '25k' is not a number"),
         ("None", "Sales", 1, "Job: 'Sales' is not one of"),
         ("None", "#REF!", 1, "Job: '#REF!' is a formula that failed"),
+        ("3.5", "#N/A", 0, "Rate: '#N/A' is not a number"),
+        ("None", "#N/A", 1, "Job: '#N/A' is a formula that failed"),
         ("12,1", "inf,1", 2, "Rate: it is infinity"),
         ("12,1", "0x1F,1", 2, "Rate: '0x1F' is not a number"),
         ("None,0", "None,", 1, "Paid: a blank is not a label"),
@@ -224,6 +227,7 @@ def test_no_header(tmp_path):
     ("text", "cause"),
     [
         (CLEAN.replace(",1\n#8", ',"1\n#8').replace(",0\n9", ',0"\n9'), "takes in further lines"),
+        (CLEAN + HEADER.replace("Rate,Owner", "Owner,Rate") + "\n" + BODY, "another header"),
         ("% notes\n@RELATION loans\n@attribute Rate numeric\n@data\n1\n", "this is ARFF"),
         ('[{"Rate": 1}]', "this is JSON"),
         ("<?xml version='1.0'?><a/>", "this is XML"),
@@ -288,7 +292,7 @@ def workbook(tmp_path, *sheets, formats=(), style="0.0%"):
 CELLS = [
     HEADER.split(","),
     ["007", 1200, 3.5, True, "Café", 1],
-    ["#8", "-850", "#N/A", False, "None", 0],
+    ["#8", "-850", "N/A", False, "None", 0],
     [9, 25000.5, 12, True, "Café", 1],
 ]
 
@@ -306,8 +310,18 @@ def test_workbooks(tmp_path):
     with pytest.raises(DataError, match="--sheet"):
         read(workbook(tmp_path, CELLS, CELLS))
     assert_clean(read(tmp_path / "table.xlsx", sheet="Sheet1"))
-    failed = read_part(workbook(tmp_path, [CELLS[0], [1, 1, "#DIV/0!", 1, "None", 1]]))
-    assert "Rate: '#ERROR!' is not a number" in failed.problems.of(0)
+    for error in ("#DIV/0!", "#N/A"):
+        failed = read_part(workbook(tmp_path, [CELLS[0], [1, 1, error, 1, "None", 1]]))
+        assert "Rate: '#ERROR!' is not a number" in failed.problems.of(0)
+    with pytest.raises(DataError, match="--sheet"):
+        read(workbook(tmp_path, CELLS, [HEADER.replace("Rate", "APR").split(","), *CELLS[1:]]))
+
+
+def test_a_merged_cell_holds_its_value_for_every_row(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path, CELLS, formats=["C2"]))
+    book.active.merge_cells("C2:C3")
+    book.save(path)
+    assert read(path, percent="number").values[:, 1].tolist() == [350, 350, 12]
 
 
 def test_a_workbook_keeps_every_digit_and_what_its_percentages_mean(tmp_path):
@@ -390,10 +404,10 @@ def test_every_file_of_a_folder_is_read_or_named(tmp_path):
     PACKERS["gz"](tmp_path / "b.csv.gz", second.encode())
     (tmp_path / "c.ssv").write_text(third.replace("Loan Amount", '"Loan Amount"').replace(",", " "), "utf-8")
     assert_clean(read(tmp_path))
-    (tmp_path / "README.md").write_text("Loans")
-    with pytest.warns(UpstepWarning, match=r"README\.md"):
+    (tmp_path / "README.txt").write_text("Loans")
+    with pytest.warns(UpstepWarning, match=r"README\.txt"):
         assert_clean(read(tmp_path))
-    (tmp_path / "README.md").unlink()
+    (tmp_path / "README.txt").unlink()
     for text, cause in [('{"ID": 4}', "JSON"), (first.replace("ID,", "Name,"), "the column 'ID'")]:
         (tmp_path / "d.dat").write_text(text, "utf-8")
         with pytest.raises(DataError, match=rf"d\.dat: .*{cause}"):

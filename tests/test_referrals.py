@@ -13,6 +13,7 @@ from upstep import (
     Policy,
     ReferralWarning,
     Spec,
+    SpecError,
     StrategicClassifier,
     baselines,
     compare,
@@ -124,6 +125,7 @@ def test_training_and_figures_leave_out_referred_rows_and_count_them(loans, loan
 
 def test_a_stated_range_holds_in_training_and_in_advice():
     X, y, spec = gaussian_table()
+    X.loc[::10, "e"] = 99
     spec = spec.replace_features(
         {"a": {"valid": [-2, 0.5], "max": 9}, "e": {"valid": [-9, 9], "special": [99]}}
     )
@@ -135,12 +137,52 @@ def test_a_stated_range_holds_in_training_and_in_advice():
 
 
 def test_a_word_for_no_is_no_amount(loan_policy, loans):
-    table = loans[:3].with_columns(DebtToIncome=pl.Series(["F", " no", "0"]))
+    table = loans[:3].with_columns(DebtToIncome=pl.Series(["F", " FALSE", "0"]))
     assert loan_policy.decisions(table)["problem"].to_list() == [
         "DebtToIncome: 'F' is not a number",
-        "DebtToIncome: 'no' is not a number",
+        "DebtToIncome: 'FALSE' is not a number",
         None,
     ]
+
+
+def test_yes_is_no_category_code():
+    policy = Policy.from_linear([1, -1], 0, Spec(features={"Records": feature(categories=[1, 2])}))
+    assert policy.decisions({"Records": ["1", "yes"]})["decision"].to_list() == ["approve", "refer"]
+
+
+@pytest.mark.parametrize("sample_rows", [50_000, 500])
+def test_a_state_that_only_knocked_out_rows_had_is_referred(loans, loan_spec, monkeypatch, sample_rows):
+    monkeypatch.setattr("upstep.people.population.SAMPLE_ROWS", sample_rows)
+    table = loans.clone()
+    table[0, "Income"], table[0, "Savings"], table[0, "StatedPurpose"], table[1, "Savings"] = (
+        -9,
+        -9,
+        "Boat",
+        -8,
+    )
+    keys = {
+        "Income": {"special": [-9]},
+        "Savings": {"special": [-9, -8]},
+        "StatedPurpose": {"categories": "auto"},
+    }
+    spec = loan_spec.replace_features(keys).replace(refer=[{"when": "Income == -9", "reason": "No record"}])
+    policy = StrategicClassifier(spec).fit(table).policy_
+    batch = [table.row(2, named=True) | own for own in ({"Savings": -9}, {"StatedPurpose": "Boat"})]
+    knocked_out, seen, code, category = policy.decisions(table[:2].to_dicts() + batch)["problem"]
+    assert (knocked_out, seen) == ("No record", None)
+    assert code.startswith("Savings: '-9' is a code that no training row had")
+    assert category.startswith("StatedPurpose: 'Boat' is not one of")
+
+
+def test_a_value_that_can_be_disclosed_can_be_knocked_out():
+    keys = feature(step=1, disclose_cost=0.5, disclose_value=4)
+    spec = Spec(features={"a": keys}, refer=[{"when": "a == 3 or a > 5", "reason": "Why"}])
+    advice = Policy.from_linear([1, 0], -3, spec).flipsets({"a": [None, 1, 6]})
+    assert [[change.new for change in person.changes] for person in advice] == [[4], [4], []]
+    with pytest.raises(SpecError, match="knocks out the disclose_value of a"):
+        Policy.from_linear([1, 0], -3, spec.replace_features({"a": {"disclose_value": 3}})).flipsets(
+            {"a": [1]}
+        )
 
 
 def test_a_flag_is_yes_or_no_and_an_amount_is_not_negative():

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import psycopg
 import pytest
+from plain import feature, rule_of
 from randomness import as_table, random_case
 
 from upstep import Policy, Spec, UpstepError
@@ -150,8 +151,8 @@ def test_random_rules_on_spoiled_tables(engine, seed):
     rng = np.random.default_rng(seed)
     drawn, values = random_case(seed, continuous=True, linked=False, size=7, people=300)
     clean, changes = as_table(drawn.spec, values), {}
-    for name, feature in drawn.spec.features.items():
-        limit = {"other": "s"} if feature.categorical else {"valid": (0, feature.max + 1)}
+    for name, one in drawn.spec.features.items():
+        limit = {"other": "s"} if one.categorical else {"valid": (0, one.max + 1)}
         changes[name] = dict.fromkeys(["withhold_cost", "disclose_cost"]) | (
             limit if rng.random() < 0.5 else {}
         )
@@ -534,3 +535,10 @@ def test_the_command_passes_on_its_options(folder, upstep, loan_policy):
     assert Path("rule.sql").read_text("utf-8") == loan_policy.to_sql(
         "risk.t", dialect="postgres", reasons="all"
     )
+
+
+def test_an_untrained_code_and_a_word_among_amounts_are_referred(engine):
+    policy = rule_of([1, 5, 5], 0, n=feature(max=9, special=[-9, -8], untrained=[-9]))
+    table = pl.DataFrame({"n": ["-9", "-8", "false", "N", "#N/A", "0"]})
+    engine.check(policy, table)
+    assert policy.decisions(table)["approved"].to_list() == [False, True, False, False, False, True]

@@ -107,7 +107,7 @@ def _lenient(spec: Spec) -> Spec:
     for name, feature in spec.features.items():
         closed = feature.categorical and feature.other is None
         opened = {"categories": (*feature.levels, _UNSEEN), "other": _UNSEEN} if closed else {}
-        features[name] = feature.model_copy(update={"valid": None, "missing": True} | opened)
+        features[name] = feature.model_copy(update={"valid": None, "untrained": (), "missing": True} | opened)
     return spec.model_copy(update={"features": features, "refer": ()})
 
 
@@ -115,7 +115,7 @@ def _refuses(feature: Feature, values: np.ndarray) -> np.ndarray:
     """Flag the leniently read values for which a row is referred."""
     low, high = (0, len(feature.levels) - 1) if feature.categorical else feature.valid or (-np.inf, np.inf)
     outside = ((values < low) | (values > high)) & ~np.isin(values, feature.codes)
-    return outside | (np.isnan(values) & (feature.missing is False))
+    return outside | np.isin(values, feature.untrained) | (np.isnan(values) & (feature.missing is False))
 
 
 def _knocked_out(spec: Spec, values: np.ndarray) -> np.ndarray:

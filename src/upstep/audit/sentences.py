@@ -48,6 +48,8 @@ def describe_feature(feature: Feature, budget: float) -> str:
         )
     if feature.valid:
         parts.append(f"referred unless from {' to '.join(map(_amount, feature.valid))}")
+    if feature.untrained:
+        parts.append(f"referred for {' or '.join(map(show, feature.untrained))}, which no training row had")
     if feature.other is not None:
         parts.append(f"any category that is not listed counts as {show(feature.other)}")
     for verb, cost in (("disclosing", feature.disclose_cost), ("withholding", feature.withhold_cost)):

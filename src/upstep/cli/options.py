@@ -110,13 +110,18 @@ def cluster(scheduler: str | None) -> Iterator[Any]:
 
 def check_output(out: Path | None, *inputs: str | Path | None) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    from upstep.files.finding import find_files
+    from upstep.files.finding import find_files, may_be_table
 
     if out is None:
         return
     if out.is_dir() or not out.absolute().parent.is_dir():
         raise UpstepError(
             f"cannot write {out}: {'it is a folder' if out.is_dir() else 'its folder does not exist'}."
+        )
+    folders = (Path(own).resolve() for own in inputs if own is not None and Path(own).is_dir())
+    if any(out.resolve().is_relative_to(folder) for folder in folders) and may_be_table(Path(out.name)):
+        raise UpstepError(
+            f"{out} is in the input folder, where the next run would read it. Put it elsewhere."
         )
     if out.is_file() and any(
         out.samefile(file) for own in inputs if own is not None for file in find_files(own, quietly=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from upstep.errors import UpstepWarning
@@ -17,6 +18,7 @@ from upstep.files.part import Part, Piece, naming
 from upstep.threads import in_order
 
 _TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt)\b", re.IGNORECASE)
+_MEAN = re.compile(r"(?:average|avg|mean)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def table_pieces(table: Table, wanted: Columns, options: ReadOptions) -> list[Pi
     reader = _Reader(table.name, table.places, frozenset(numeric), frozenset(spelled), notation)
     pieces = [Piece(partial(reader, block), block.size) for block in table.blocks]
     if (last := _find_totals(table, notation)) is not None:
-        note = f"{table.name}: the last row holds the sums of the columns, so it was left out."
+        note = f"{table.name}: the last row holds the sums or means of the columns, so it was left out."
         warnings.warn(note, UpstepWarning, stacklevel=1)
         pieces[last] = replace(pieces[last], read=partial(_without_last, pieces[last].read))
     return pieces
@@ -159,21 +161,28 @@ def _as_written(cells: Cells, place: int) -> pl.Series:
 
 
 def _find_totals(table: Table, notation: Notation) -> int | None:
-    """Return the block that ends in a row of totals: one that says so, and whose numbers are the sums."""
-    if not any(_TOTAL.match(cell.strip()) for cell in table.last_row or ()):
+    """Return the block that ends in a row of totals: one that says so, and holds the sums or means."""
+    if not any(_TOTAL.match(cell.strip()) or _MEAN.match(cell.strip()) for cell in table.last_row or ()):
         return None
     places = range(len(table.last_row or ()))
-    sums, rows, last_block, last = [0.0] * len(places), 0, 0, []
+    totals, rows, last_block, last = np.zeros((2, len(places))), 0, 0, np.zeros(len(places))
     for number, block in enumerate(table.blocks):
         if (cells := block.read(places, ())).rows:
-            columns = [_numbers(cells, place, notation.decimal, True)[0].fill_nan(None) for place in places]
-            sums = [total + float(column.sum()) for total, column in zip(sums, columns, strict=True)]
-            rows, last_block, last = rows + cells.rows, number, [column[-1] for column in columns]
-    # The sums take in the last row. A sum of zero proves nothing, and a total may be rounded to cents.
-    agree = [
-        abs(total - 2 * own) <= 0.005 + 1e-9 * abs(own) for total, own in zip(sums, last, strict=True) if own
-    ]
-    return last_block if rows > 2 and agree and (all(agree) or sum(agree) >= max(2, len(agree) / 2)) else None
+            columns = (_numbers(cells, place, notation.decimal, True)[0] for place in places)
+            values = np.column_stack([column.cast(pl.Float64).to_numpy() for column in columns])
+            totals += np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)
+            rows, last_block, last = rows + cells.rows, number, values[-1]
+    telling = np.isfinite(last) & (last != 0)  # a sum of zero proves nothing
+    last, (sums, counts) = last[telling], totals[:, telling]
+    expected = sums - last
+    if any(_MEAN.match(cell.strip()) for cell in table.last_row or ()):
+        expected /= np.maximum(counts - 1, 1)
+    agree = np.abs(expected - last) <= 0.005 + 1e-9 * np.abs(last)  # it may be rounded to cents
+    return (
+        last_block
+        if rows > 2 and agree.any() and (agree.all() or agree.sum() >= max(2, len(agree) / 2))
+        else None
+    )
 
 
 def _without_last(read: Callable[[], Part]) -> Part:

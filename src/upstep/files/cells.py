@@ -5,7 +5,7 @@ from uuid import UUID
 
 import polars as pl
 
-MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n")
+MISSING_WORDS = ("", "?", "na", "n/a", "<na>", "nan", "null", "\\n")
 # Among numbers these can only mean "no value"; among categories they may be real ones.
 NO_NUMBER_WORDS = (*MISSING_WORDS, "none", "missing", ".", "-", "--", "–", "—")
 YES_NO = {"yes": 1, "no": 0, "true": 1, "false": 0, "y": 1, "n": 0, "t": 1, "f": 0}
@@ -13,13 +13,13 @@ YES_NO = {"yes": 1, "no": 0, "true": 1, "false": 0, "y": 1, "n": 0, "t": 1, "f":
 CODE = r"^\s*(?:0\d|\d{16})"  # digits that a number would lose: a leading zero, or too many
 CURRENCY = r"(?:us|nt|hk|[racs])?\p{Sc}|usd|eur|gbp|chf|jpy|inr|cad|aud"
 UNSAVED_FORMULA = "#formula with no saved value!"  # stands for such a cell of a workbook
-_FAILED = r"^#\D.+[!?]$"
+_FAILED = r"^#(?:\D.+[!?]|[nN]/[aA])$"
 
 Numbers = tuple[pl.Series, pl.Series | None]  # values, null if missing or unreadable; any unreadable cells
 
 
 def is_spreadsheet_error(key: str) -> bool:
-    """Whether a cell is what a failed formula leaves, such as #DIV/0! or #NAME?."""
+    """Whether a cell is what a failed formula leaves, such as #DIV/0!, #NAME? or #N/A."""
     return re.match(_FAILED, key) is not None
 
 

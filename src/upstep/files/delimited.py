@@ -102,7 +102,7 @@ class _Lines:
         suspect = (
             leading.is_null()
             if leading.dtype != pl.String
-            else _stripped(leading).is_in(["", *layout.header[:1]])
+            else _stripped(leading).is_in(["", *layout.header])
         )
         for column in table.columns[layout.width :]:
             suspect |= _stripped(pl.Series(column)) != ""
@@ -154,6 +154,11 @@ class _Lines:
             return "blank" if self.layout.width > 1 else None  # in a single column it is a missing value
         if len(header) > 1 and cells[: len(header)] == header:
             return "header"
+        if len(header) > 2 and 2 * len(set(cells).intersection(header) - {""}) > len(header):
+            raise DataError(
+                f"the line that begins {row[0][:40]!r} is another header, with other columns or in another "
+                "order. Give each table a file of its own."
+            )
         is_short = 2 * len(row) <= self.layout.width and not any(map(is_number, row[1:]))
         return "comment" if is_short and re.match(r"#(?!\d)", cells[0]) else None
 

@@ -98,8 +98,8 @@ def find_files(source: str | PathLike[str], quietly: bool = False) -> list[Path]
         inside = (file for file in match.rglob("*") if file.is_file()) if match.is_dir() else [match]
         found |= {file: own / file.relative_to(match) for file in inside}
     files = sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
-    tables = [file for file in files if _may_be_table(found[file]) and file.stat().st_size]
-    passed = (file for file in files if not _may_be_table(found[file]) and file.stat().st_size)
+    tables = [file for file in files if may_be_table(found[file]) and file.stat().st_size]
+    passed = (file for file in files if not may_be_table(found[file]) and file.stat().st_size)
     if not quietly and (skipped := [found[file] for file in passed if not str(found[file]).startswith(".")]):
         warnings.warn(
             f"{source}: passed over {listing(skipped)}, as no part of the table.", UpstepWarning, stacklevel=1
@@ -109,10 +109,13 @@ def find_files(source: str | PathLike[str], quietly: bool = False) -> list[Path]
     return tables
 
 
-def _may_be_table(path: PurePath) -> bool:
+def may_be_table(path: PurePath) -> bool:
     """Hidden files, and the marks that Spark and Office leave, such as _SUCCESS, are no part of a table."""
     hidden = any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
-    return not hidden and path.suffix.lower() not in _NO_TABLES
+    is_document = path.suffix.lower() in _NO_TABLES or re.fullmatch(
+        r"read.?me|licen[cs]e|notes?", path.stem.lower()
+    )
+    return not (hidden or is_document)
 
 
 def folder_columns(path: Path) -> dict[str, str | None]:
@@ -149,7 +152,7 @@ def _unzip(path: Path, whole: Span, scratch: Scratch) -> Iterator[Span]:
                 "this is an OpenDocument file, which upstep does not read. Save it as xlsx or CSV."
             )
         entries = [
-            own for own in archive.infolist() if own.file_size and _may_be_table(PurePath(own.filename))
+            own for own in archive.infolist() if own.file_size and may_be_table(PurePath(own.filename))
         ]
         if not entries:
             raise DataError("the archive holds no table.")

@@ -43,8 +43,10 @@ class Part:
         return self.written[name] if name in self.written else self.series(name)
 
     def words(self, name: str) -> pl.Series | None:
-        """Return a column's cells, if they came as text."""
+        """Return a column's cells, if they came as text or as booleans."""
         column = self.written.get(name, self.columns[name])
+        if column.dtype == (pl.Boolean if isinstance(column, pl.Series) else bool):
+            return pl.Series(column).cast(pl.String)
         return column if isinstance(column, pl.Series) and column.dtype == pl.String else None
 
     def numbers(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:

@@ -19,13 +19,17 @@ class Marks:
     percent: dict[int, list[int]] = field(default_factory=dict)
     text: dict[int, list[int]] = field(default_factory=dict)
     unsaved: dict[int, list[int]] = field(default_factory=dict)  # formulas whose value was never worked out
+    merged: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # first and last rows
 
 
 def find_marks(archive: ZipFile, sheet: str, needs_text: bool) -> Marks:
     """Go through a sheet's cells, unless a glance shows that none is of interest."""
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     percent, marks, path = _percent_styles(archive), Marks(), _sheet_path(archive, book, sheet)
-    if not (percent or needs_text or _MAYBE_UNSAVED.search(archive.read(path))):
+    xml = archive.read(path)
+    for letters, first, last in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', xml):
+        marks.merged.setdefault(_column(letters.decode()), []).append((int(first) - 1, int(last) - 1))
+    if not (percent or needs_text or _MAYBE_UNSAVED.search(xml)):
         return marks
     # A program that cannot work formulas out saves 0 for each, and asks the spreadsheet to do it on opening.
     stale = any(own.get("fullCalcOnLoad") in ("1", "true") for own in book.iterfind("{*}calcPr"))

@@ -76,8 +76,7 @@ def _read_sheet(
         raise DataError(f"the sheet {name!r} is empty.")
     failed: dict[int, list[int]] = {}
     for failure in failures.errors if failures else ():
-        if "Error(NA)" not in failure.detail:
-            failed.setdefault(failure.offset_position[1], []).append(failure.offset_position[0])
+        failed.setdefault(failure.offset_position[1], []).append(failure.offset_position[0])
     for place, rows in failed.items():
         text[place].scatter(rows, "#ERROR!")
     # fastexcel's own text stops at nine decimals. It also reads the text 1.234 as a number.
@@ -100,6 +99,9 @@ def _read_sheet(
             percent[place] = pl.repeat(False, height, eager=True).scatter(
                 _within(marks.percent[column], height), True
             )
+        for first, last in marks.merged.get(column, []):
+            for cells in (text[place], stored[place], *([percent[place]] if place in percent else [])):
+                cells.scatter(list(range(first + 1, min(last + 1, height))), cells[min(first, height - 1)])
     return pl.DataFrame(text), pl.DataFrame(stored), percent
 
 
@@ -117,7 +119,13 @@ def _choose_sheet(book: fastexcel.ExcelReader, wanted: Columns, stated: str | No
         sheet = _load(book, name, "string", LEADING_ROWS)
         rows = sheet.to_polars().fill_null("").rows()
         ranks[name] = (max(count_known(rows, wanted), default=0), len(rows) > 1, sheet.visible == "visible")
-    best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
+    top = max(ranks.values())
+    # A sheet with most of the same columns holds more applicants, even if it spells one differently.
+    best = [
+        name
+        for name, rank in ranks.items()
+        if rank == top or (2 * rank[0] > top[0] > 2 and rank[1:] >= top[1:])
+    ]
     if len(best) > 1:
         raise DataError(f"the sheets {listing(best)} could each be the table. Choose one with --sheet.")
     return best[0]

@@ -1,6 +1,6 @@
 """Turn a part's typed columns into arrays. What becomes of a row depends on that row and the spec alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -30,6 +30,7 @@ from upstep.spec.decimals import as_printed
 LABEL, WEIGHT = "\0label", "\0weight"
 MAX_GROUP_LEVELS = 200
 LARGEST_VALUE = 1e100  # past this, squares and sums overflow
+UNTRAINED = "is a code that no training row had, so the rule has no weight for it"
 _UNSEEN, _FAILED_FORMULA = -1.0, -2.0  # in place of a category's position
 
 
@@ -89,9 +90,8 @@ class Encoder:
         self._levels = {name: LevelFinder(f) for name, f in spec.features.items() if f.categorical}
         ranges = [f.valid or (0 if f.categorical else -np.inf, np.inf) for f in spec.features.values()]
         self._lows, self._highs = np.clip(ranges, -LARGEST_VALUE, LARGEST_VALUE).T
-        self._refused_words = {
-            name: list(YES_NO.keys() - number_words(f)) for name, f in spec.features.items()
-        }
+        self._all_trained = np.array([not feature.untrained for feature in spec.features.values()])
+        self._amounts = {name for name, feature in spec.features.items() if not takes_words(feature)}
         self._knockouts = spec.knockouts()
 
     def __call__(
@@ -148,11 +148,11 @@ class Encoder:
                 values[:, position] = (
                     _map_distinct(part, name, levels)
                     if levels
-                    else _numbers(part, name, faults, self._refused_words[name])
+                    else _numbers(part, name, faults, name in self._amounts)
                 )
         if part.rows:
             lows, highs = _ends(values)
-            inside = (lows >= self._lows) & (highs <= self._highs)
+            inside = (lows >= self._lows) & (highs <= self._highs) & self._all_trained
             for position in () if inside.all() else np.flatnonzero(~inside).tolist():
                 _check_column(part, *self._items[position], values[:, position], faults)
         return values
@@ -188,7 +188,7 @@ class LevelFinder:
         self.exact = {match_key(level): position for position, level in enumerate(feature.levels)}
         self.loose = {loose_key(level): position for position, level in enumerate(feature.levels)}
         self.other = _UNSEEN if feature.other is None else feature.position(feature.other)
-        self.yes_no = len(self.loose) - (feature.other is not None) <= 2
+        self.yes_no = self.loose.keys() - {loose_key(feature.other)} <= {"0", "1"}
 
     def __call__(self, cell: object) -> float:
         key = match_key(cell)
@@ -205,10 +205,9 @@ class LevelFinder:
         return self.loose.get(loose_key(cell), self.other) if is_loose else self.other
 
 
-def number_words(feature: Feature) -> dict[str, int]:
-    """Return the words that stand for 1 and 0. In a column of amounts, a stray "n" or "f" is no zero."""
-    is_amount = feature.max is not None and feature.max > 1
-    return {word: value for word, value in YES_NO.items() if not is_amount or word in ("true", "false")}
+def takes_words(feature: Feature) -> bool:
+    """Whether yes, no, true and false stand for 1 and 0. Among amounts, a stray "n" or FALSE is no zero."""
+    return feature.max is None or feature.max <= 1
 
 
 def _ends(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -234,6 +233,9 @@ def _check_column(part: Part, name: str, feature: Feature, values: np.ndarray, f
         return
     huge = np.abs(values) > LARGEST_VALUE
     faults.add(IMPOSSIBLE, name, np.flatnonzero(huge), "it is infinity, or too large to score")
+    if feature.untrained:
+        rows = np.flatnonzero(np.isin(values, feature.untrained))
+        faults.add(IMPOSSIBLE, name, rows, "'" + _written(pl.Series(values[rows])) + f"' {UNTRAINED}")
     if feature.valid:
         low, high = feature.valid
         rows = np.flatnonzero(((values < low) | (values > high)) & ~huge)
@@ -258,11 +260,11 @@ def _written(cells: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
-def _numbers(part: Part, name: str, faults: Faults, refused_words: Sequence[str] = ()) -> np.ndarray:
+def _numbers(part: Part, name: str, faults: Faults, amounts: bool = False) -> np.ndarray:
     values, unreadable = part.numbers(name)
-    if refused_words and (cells := part.words(name)) is not None:
+    if amounts and (cells := part.words(name)) is not None:
         flags = np.flatnonzero((values == 0) | (values == 1))
-        if len(stray := flags[_is_among(cells.gather(flags), refused_words)]):
+        if len(stray := flags[_are_words(cells.gather(flags))]):
             unreadable = np.zeros(part.rows, bool) if unreadable is None else unreadable.copy()
             unreadable[stray] = True
     if unreadable is not None:
@@ -270,9 +272,9 @@ def _numbers(part: Part, name: str, faults: Faults, refused_words: Sequence[str]
     return values
 
 
-def _is_among(cells: pl.Series, words: Sequence[str]) -> np.ndarray:
+def _are_words(cells: pl.Series) -> np.ndarray:
     distinct = cells.unique()
-    return cells.is_in(distinct.filter(to_words(distinct).is_in(words)).implode()).to_numpy()
+    return cells.is_in(distinct.filter(to_words(distinct).is_in(list(YES_NO))).implode()).to_numpy()
 
 
 def _map_distinct(part: Part, name: str, convert: Callable[[Any], float | None]) -> np.ndarray:

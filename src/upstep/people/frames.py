@@ -21,6 +21,10 @@ def frame_part(data: Any, wanted: Columns) -> Part:
         return _array_part(data, wanted)
     if (records := as_records(data)) is not None:
         return _records_part(records, wanted)
+    if hasattr(data, "iloc") and (
+        indexed := [name for name in data.index.names if name in wanted.optional and name not in data]
+    ):
+        data = data.reset_index(indexed)  # such as the ID
     data = aligned(data) if isinstance(data, Mapping) else data
     header = tuple(column_names(data))
     places = places_in(header, wanted)
@@ -61,8 +65,8 @@ def as_records(data: Any) -> Sequence[Mapping[Any, Any]] | None:
         return None if data and all(map(_is_column, data.values())) else [data]
     if hasattr(data, "iloc") and data.ndim == 1:
         return [dict(zip(data.index, data.to_numpy(), strict=True))]
-    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
-        return data
+    if isinstance(data, list | tuple) and all(isinstance(row, Mapping | None) for row in data):
+        return [row or {} for row in data]
     return None
 
 
@@ -110,11 +114,16 @@ _NOT_FOR_ARROW = ("SparseDtype", "PeriodDtype", "IntervalDtype")
 
 def _from_cells(cells: Sequence[Any]) -> Column:
     """Python's own numbers stay numbers. Beside anything else, a cell becomes the text it prints as."""
-    kinds = set(map(type, cells))
-    if kinds <= {int, float, np.int64, np.float64} and (array := np.array(cells)).dtype.kind in "fi":
-        return array
-    if kinds in ({int, NoneType}, {float, NoneType}) and all(abs(cell or 0) < 2**63 for cell in cells):
-        return pl.Series(cells)
+    cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+    kinds = set(map(type, cells)) - {NoneType}
+    whole = kinds <= {int, np.int64}
+    # A double holds any whole number of 15 digits, but a longer one may be an ID.
+    if kinds <= {int, float, np.int64, np.float64} and all(
+        isinstance(c, float) or abs(c or 0) < (2**63 if whole else 2**53) for c in cells
+    ):
+        if not whole:
+            return np.array(cells, float)
+        return pl.Series(cells, dtype=pl.Int64) if None in cells else np.array(cells, np.int64)
     check_threads()
     return pl.Series(map(as_text, cells), dtype=pl.String)
 

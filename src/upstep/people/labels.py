@@ -1,5 +1,6 @@
 """Tell favorable labels from unfavorable ones."""
 
+import json
 import operator
 import re
 from collections.abc import Collection, Mapping
@@ -69,8 +70,8 @@ def check_labels(spec: Spec, keys: Collection[str]) -> None:
     if len(keys) > 2:
         raise DataError(
             f"Only binary classification is supported, but the label has {len(keys):,} classes: "
-            f"{listing(sorted(keys))}. To count the rest as unfavorable, give the favorable ones as a list, "
-            'such as favorable = [1], or as a comparison, such as ">= 10".'
+            f"{listing(sorted(keys))}. Leave a label blank if it is not known. To count the rest as "
+            f'unfavorable, write favorable = [{json.dumps(spec.favorable)}], or a comparison such as ">= 10".'
         )
     if len(keys) == 2 and label_key(spec.favorable) not in keys:
         raise DataError(f"favorable is {spec.favorable!r}, but the labels are {listing(sorted(keys))}.")

@@ -54,7 +54,8 @@ def _in_frame(data: Any, rewritten: Mapping[Any, pl.Series]) -> Any:
     frame, columns = nw.from_native(data, eager_only=True), []
     for name, values in rewritten.items():
         cells = values.to_list() if values.dtype == pl.String or values.has_nulls() else values.to_numpy()
-        series, dtype = nw.new_series(name, cells, backend=frame.implementation), frame.schema[name]
+        single = nw.Float32 if values.dtype == pl.Float32 else None  # or a list would widen it
+        series, dtype = nw.new_series(name, cells, single, backend=frame.implementation), frame.schema[name]
         if isinstance(dtype, nw.Enum):
             keeps_type = set(values.drop_nulls().unique()) <= set(dtype.categories)
         else:

@@ -15,6 +15,7 @@ from upstep.people.labels import ClassWeight, check_class_weight, check_labels, 
 from upstep.people.referrals import Referrals
 from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, OUTCOMES, Game, Outcomes
 from upstep.spec import Spec, match_key
+from upstep.spec.privacy import FEWEST_ROWS
 
 # Sums have a row for each label (unfavorable first). Their columns are the four outcomes, then these.
 LOCKED, UNDECIDED, WITH_PATH, COST, SQUARES, ROWS = range(4, 10)
@@ -115,8 +116,10 @@ class Evaluation(Result):
                     number(e.burden),
                 ]
                 for key, e in values.items()
+                if e.rows >= FEWEST_ROWS
             ]
-            grids.append(Grid(f"By {name}", header, rows))
+            note = f"Values with under {FEWEST_ROWS} rows are not shown." * (len(rows) < len(values))
+            grids.append(Grid(f"By {name}", header, rows, note))
         return grids
 
 

@@ -97,7 +97,8 @@ class Flipsets(Result):
         plans = []
         for plan in range(1, lines.plan[own[-1]] + 1):
             places = own[lines.plan[own] == plan]
-            changes = tuple(_change(self._game, lines.column[p], lines.old[p], lines.new[p]) for p in places)
+            found = (_change(self._game, lines.column[p], lines.old[p], lines.new[p]) for p in places)
+            changes = tuple(sorted(found, key=lambda change: change.role == "follows"))  # after its causes
             first = places[0]
             plans.append(
                 Plan(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from upstep.errors import SpecError
 from upstep.models.scorecard import Slots
 from upstep.people.knockouts import meets
 from upstep.response.records import DIGITS, LAST_POWER, SUM_ERROR, WHOLE_TOLERANCE
@@ -138,7 +139,10 @@ class Referee:
         self._followers = [self.columns[name] for name in followers] if self.dragging else []
         movable = {name for name, feature in self.spec.features.items() if can_move(feature)}
         self._knockouts = [own for own in self.spec.knockouts() if named_in(own) & movable]
-        self.guarded = {name for own in self._knockouts for name in named_in(own)}  # by those knock-outs
+        for name, feature in self.spec.features.items():
+            if feature.disclose_cost and feature.disclose_value is not None:
+                self._check_disclosed(name, feature)
+        self.guarded = {name for rule in self.rules for name in rule.features}  # by a rule or a knock-out
         self.units = np.array([feature.unit_change or 0.0 for feature in slots.features])
         self.blocks = [([self.columns[n] for n in b.features], b.curvature()) for b in self.spec.cost_blocks]
         paid = [feature.actionable and not feature.categorical for feature in slots.features]
@@ -149,6 +153,12 @@ class Referee:
         self._switches = {
             j: switch_costs(f) for j, f in enumerate(slots.features) if f.categorical and f.actionable
         }
+
+    def _check_disclosed(self, name: str, feature: Feature) -> None:
+        value = feature.position(feature.disclose_value) if feature.categorical else feature.disclose_value
+        for condition in (own for own in self._knockouts if name in named_in(own)):
+            if meets(condition, self.spec.features, {name: np.array([value], float)})[0]:
+                raise SpecError(f"a [[refer]] rule knocks out the disclose_value of {name}. State another.")
 
     def effort(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Split each move's squared cost among the features."""

@@ -197,7 +197,8 @@ class _Parser:
                     return _add({}, first, second[_CONSTANT] if multiplies else 1 / second[_CONSTANT])
                 if first.keys() == {_CONSTANT} and multiplies:
                     return _add({}, second, first[_CONSTANT])
-        raise ValueError(f"{ast.unparse(node)!r} is not linear in features, change(...) and old(...)")
+        hint = ". Write a ratio as Loan > 0.9 * Value" * ("/" in ast.unparse(node))
+        raise ValueError(f"{ast.unparse(node)!r} is not linear in features, change(...) and old(...){hint}")
 
     def _name(self, written: str) -> str:
         name = self.quoted.get(written, written)

@@ -33,6 +33,7 @@ class Feature(Document):
     ordered: bool = False
     switch_cost: Positive | dict[str, dict[str, Positive]] | None = None
     special: tuple[int | FiniteFloat | str, ...] = ()
+    untrained: tuple[FiniteFloat, ...] = ()
     missing: bool | None = None
     disclose_cost: Positive | None = None
     disclose_value: Level | None = None
@@ -135,6 +136,8 @@ class Feature(Document):
             raise ValueError("ordered = true needs a list of categories, lowest first")
         if any(isinstance(value, str) for value in (*self.special, self.disclose_value)):
             raise ValueError("special codes and disclose_value are numbers, unless categories is set")
+        if not set(self.untrained) <= set(self.special):
+            raise ValueError(f"untrained lists {list(self.untrained)}, which are not all special codes")
         disclosed = self.disclose_value
         if (
             self.valid
@@ -149,6 +152,8 @@ class Feature(Document):
         for key in NUMERIC_KEYS:
             if getattr(self, key) is not None:
                 raise ValueError(f"{key} is for numbers, but this feature has categories")
+        if self.untrained:
+            raise ValueError("untrained is for numbers, but this feature has categories")
         if self.follows:
             raise ValueError("a category cannot follow; code it as a number")
         if self.switch_cost and (self.unit_change or self.most_change):

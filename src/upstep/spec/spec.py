@@ -154,7 +154,11 @@ class Spec(Document):
         for rule, parsed in zip(self.rules, self.parsed_rules(), strict=True):
             self._check_rule(rule, parsed)
         for knockout, condition in zip(self.refer, self.knockouts(), strict=True):
-            self._check_names(knockout.when, named_in(condition))
+            names = named_in(condition)
+            # Alone in its test, a value that can only be disclosed is either blank or under the knock-out.
+            alone = len(names) == 1 and not self.features[min(names)].withhold_cost
+            if not alone:
+                self._check_names(knockout.when, names)
             if any(test.old for test in tests(condition)):
                 raise ValueError(f"[[refer]] sees one application, so {knockout.when!r} cannot name a change")
             knockout_rules(knockout.when, self.features)  # which refuses one with too many cases

@@ -29,7 +29,7 @@ from upstep.training.design import Design
 from upstep.training.exploration import explore
 from upstep.training.goal import limits
 from upstep.training.optimiser import minimise
-from upstep.training.ranges import with_valid_ranges
+from upstep.training.ranges import with_valid_ranges, without_empty_states
 from upstep.training.regularisation import observations
 from upstep.training.selection import EXTREME, select, with_cut
 from upstep.training.settings import Settings
@@ -95,6 +95,7 @@ def trainable_spec(population: Population, settings: Settings) -> Spec:
     check_class_weight(settings.class_weight, spec, census.label_keys)
     if any(feature.bins == "auto" for feature in spec.features.values()):
         spec = population.sample.apply(partial(with_bins, spec))
+    spec = without_empty_states(spec, population)
     rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)
     return with_valid_ranges(spec, census.moments.summaries(spec), rows, settings.response == "ideal")
 

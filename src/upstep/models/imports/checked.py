@@ -1,5 +1,6 @@
 """Make an existing rule into a scorecard, and check it against the original on the reference rows."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from upstep.errors import DataError, ModelError
+from upstep.errors import DataError, ModelError, UpstepWarning
 from upstep.files.columns import Columns
 from upstep.files.part import Part
 from upstep.models.imports.coefficients import read_coefficients
@@ -21,6 +22,7 @@ from upstep.models.weights import make_scorecard
 from upstep.people.encode import Encoder, People
 from upstep.people.partitions import open_table
 from upstep.people.population import Population, load_population
+from upstep.people.ranking import auc_and_ks
 from upstep.spec import Spec, match_key, resolve
 from upstep.spec.privacy import FEWEST_ROWS
 
@@ -76,7 +78,10 @@ def import_table(
         rule, scale = read_fitted_scorecard(table, seen, cutoff, lower_is_better)
     else:
         rule, scale = read_coefficients(table, seen, cutoff, lower_is_better, checked=scores is not None)
-    return *_finish(rule, seen, scores, scale), rule.points
+    card, summary = _finish(rule, seen, scores, scale)
+    if reference is not None:
+        _warn_if_backward(card, reference)
+    return card, summary, rule.points
 
 
 def _finish(rule: Imported, seen: Seen, scores: str | None = None, scale: Points | None = None) -> Made:
@@ -93,6 +98,24 @@ def _finish(rule: Imported, seen: Seen, scores: str | None = None, scale: Points
             card, _stated_scores(card.slots.spec, seen.reference, scores, scale), rule.hint, scale
         )
     return card, _describe(card, population)
+
+
+def _warn_if_backward(card: Scorecard, reference: Any) -> None:
+    """A table does not say whether it scores merit or risk, but the reference's labels do, if it has them."""
+    spec = card.slots.spec
+    part = next(open_table(reference, Columns.of(spec, (), [spec.label])).map(lambda part: part))
+    if spec.favorable is None or spec.label not in part.columns:
+        return
+    people = Encoder(spec).admit(part, labelled=True)
+    rarer = np.bincount(people.favorable, minlength=2).min()
+    auc = auc_and_ks(card.score(people.values), people.favorable, people.weights)[0] if rarer else np.nan
+    if auc < 0.5 - 1 / np.sqrt(max(rarer, 1)):  # over three standard errors below chance
+        warnings.warn(
+            f"The rule approves the worst applicants: its AUC on the reference rows is {auc:.2f}. If the "
+            "table scores risk, import it with --lower-is-better; if it scores merit, without.",
+            UpstepWarning,
+            stacklevel=4,
+        )
 
 
 def _card(coef: Any, intercept: Any, spec: Spec, reference: Any) -> tuple[Scorecard, Population | None]:

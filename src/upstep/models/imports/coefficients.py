@@ -244,6 +244,11 @@ def _warn_unchecked(readers: dict[str, _Reader], base: float) -> None:
     doubts = ["its edges are rounded"] * any(reader.term.edges for reader in readers.values())
     if plain := [name for name, reader in readers.items() if not reader.term.codes]:
         doubts.append(f"the spec lists no special codes of {listing(plain)}, so those lines are unused")
+    if coded := [name for name, reader in readers.items() if reader.term.codes and not reader.pairs]:
+        doubts.append(
+            f"the spec's special codes of {listing(coded)} got the points of the Special line, which is "
+            "wrong if the card was fitted without those codes"
+        )
     for name, reader in readers.items():
         if pairs := ", ".join(f"{show(code)} as {label!r}" for code, label in reader.pairs.items()):
             doubts.append(f"the codes of {name} were taken in the spec's order ({pairs})")

@@ -56,7 +56,7 @@ def _look_up(
     branches = [(f"{x} IN {sql.texts(keys)}", str(position)) for position, keys in by_position.items()]
     branches += [
         (f"{x} IS NULL" + (f" OR {x} IN {sql.texts(missing)}" if missing else ""), "NULL"),
-        (f"{x} LIKE '#__%!' OR {x} LIKE '#__%?'", str(FAILED_FORMULA)),
+        (f"{x} LIKE '#__%!' OR {x} LIKE '#__%?' OR {x} = '#n/a'", str(FAILED_FORMULA)),
     ]
     if feature.other is None:
         return case(branches, str(UNSEEN))

@@ -133,8 +133,7 @@ class Dialect(ABC):
         yes, no = ([word for word, value in words.items() if value == wanted] for wanted in (1, 0))
         return [
             (f"{x} IS NULL OR {x} IN {self.texts([*NO_NUMBER_WORDS, '+nan', '-nan'])}", "NULL"),
-            (f"{x} IN {self.texts(yes)}", "1.0"),
-            (f"{x} IN {self.texts(no)}", "0.0"),
+            *((f"{x} IN {self.texts(own)}", value) for own, value in ((yes, "1.0"), (no, "0.0")) if own),
             (f"{x} IN ('inf', '+inf', 'infinity', '+infinity')", self.infinity),
             (f"{x} IN ('-inf', '-infinity')", f"-{self.infinity}"),
         ]

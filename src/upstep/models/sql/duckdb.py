@@ -45,7 +45,8 @@ class DuckDB(Dialect):
     def read_number(self, cell: str, x: str, words: Mapping[str, int]) -> list[str]:
         """The tests of type are settled before any row is read, so a column of numbers skips the rest."""
         text, kind = f"CAST({cell} AS TEXT)", f"TYPEOF({cell})"
-        direct = f"{kind} IN ('DOUBLE', 'BIGINT', 'INTEGER', 'SMALLINT', 'TINYINT', 'BOOLEAN')"
+        flags = ", 'BOOLEAN'" if words else ""
+        direct = f"{kind} IN ('DOUBLE', 'BIGINT', 'INTEGER', 'SMALLINT', 'TINYINT'{flags})"
         # A cast to text gives some singles more digits than they need.
         single = f"TRY_CAST({cell} AS FLOAT)"
         printed = f"[PRINTF('%.*g', digits, {single}) FOR digits IN [6, 7, 8, 9]]"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from upstep.errors import UpstepError
+from upstep.files.cells import YES_NO
 from upstep.models.reasons import MOST_REASONS, SHORTFALL_ROUNDING
 from upstep.models.scorecard import Scorecard, written_edge
 from upstep.models.sql.categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
@@ -23,7 +24,7 @@ from upstep.models.sql.dialect import (
 from upstep.models.sql.duckdb import DuckDB
 from upstep.models.sql.postgres import PostgreSQL
 from upstep.models.sql.sqlite import SQLite
-from upstep.people.encode import LARGEST_VALUE, number_words
+from upstep.people.encode import LARGEST_VALUE, UNTRAINED, takes_words
 from upstep.people.referrals import SHOWN
 from upstep.spec import Feature, Spec, show
 from upstep.spec.conditions import ROUNDING, Among, Condition, Inequality
@@ -115,7 +116,7 @@ def _reading(sql: Dialect, columns: Sequence[_Column]) -> Iterator[Step]:
     readings = {
         column.value: read_category(sql, column.feature, column.cell, column.value)
         if column.feature.categorical
-        else sql.read_number(column.cell, column.value, number_words(column.feature))
+        else sql.read_number(column.cell, column.value, YES_NO if takes_words(column.feature) else {})
         for column in columns
     }
     count = max(map(len, readings.values()))
@@ -190,6 +191,11 @@ def _impossible(sql: Dialect, column: _Column) -> str:
     else:
         why = "may be one of its categories, in a spelling that SQL cannot match"
         branches.append((f"{x} = {IN_DOUBT}", _quoting(sql, column, why)))
+    if feature.untrained:
+        codes = ", ".join(map(sql.number, feature.untrained))
+        why = sql.text(f"' {UNTRAINED}")
+        shown = case([(f"{x} = {sql.number(own)}", said(f"'{show(own)}")) for own in feature.untrained])
+        branches.append((f"{x} IN ({codes})", f"{shown} || {why}"))
     if feature.valid:
         low, high = map(sql.number, np.clip(feature.valid, -LARGEST_VALUE, LARGEST_VALUE))
         outside = [f"{x} NOT BETWEEN {low} AND {high}", *_not_a_code(sql, column)]
