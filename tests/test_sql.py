@@ -538,7 +538,7 @@ def test_the_command_passes_on_its_options(folder, upstep, loan_policy):
 
 
 def test_an_untrained_code_and_a_word_among_amounts_are_referred(engine):
-    policy = rule_of([1, 5, 5], 0, n=feature(max=9, special=[-9, -8], untrained=[-9]))
-    table = pl.DataFrame({"n": ["-9", "-8", "false", "N", "#N/A", "0"]})
+    policy = rule_of([1, 5, 5], 0, k=feature(max=9, special=[-9, -8], untrained=[-9]))
+    table = pl.DataFrame({"k": ["-9", "-8", "false", "N", "#N/A", "0"]})
     engine.check(policy, table)
     assert policy.decisions(table)["approved"].to_list() == [False, True, False, False, False, True]
