@@ -63,7 +63,7 @@ class Part:
         column = self.columns[name]
         if isinstance(column, pl.Series):
             return column.dtype.is_float() and column.dtype != pl.Float64
-        return column.dtype in (np.float32, np.float16)
+        return column.dtype.kind == "f" and column.itemsize < 8
 
     def is_worded(self, name: str) -> bool:
         """Whether the source holds a column as text or booleans. All parts of a table agree on this."""

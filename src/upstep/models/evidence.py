@@ -34,7 +34,7 @@ def weigh(values: np.ndarray, weights: np.ndarray, counts: bool) -> np.ndarray:
 
 def total(flags: np.ndarray, weighed: np.ndarray | None) -> np.ndarray:
     """Add up what `weigh` gave the flagged rows. Without weights, each row is one person."""
-    return np.full(2, float(np.count_nonzero(flags))) if weighed is None else weighed @ flags
+    return np.array([np.count_nonzero(flags)] * 2, float) if weighed is None else weighed @ flags
 
 
 def effective_counts(cells: np.ndarray) -> np.ndarray:

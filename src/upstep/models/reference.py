@@ -108,7 +108,7 @@ def count_cells(
             return np.tile(np.bincount(cells, minlength=len(feature.levels) + 1).astype(float), (2, 1))
         return np.array([np.bincount(cells, own, len(feature.levels) + 1) for own in weighed], float)
     ordinary = np.where(slots.in_state(column, values), np.nan, values) if feature.special else values
-    below = np.column_stack([total(ordinary <= edge, weighed) for edge in (*edges, np.inf)])
+    below = np.array([total(ordinary <= edge, weighed) for edge in (*edges, np.inf)]).T
     codes = [total(values == code, weighed) for code in slots.codes(feature)]
     return np.column_stack([np.diff(below, prepend=0), *codes, total(missing, weighed)])
 
@@ -182,7 +182,7 @@ def _near_cutoff(scores: np.ndarray, weighed: np.ndarray | None) -> np.ndarray:
 def _referred(spec: Spec, census: Census, people: People) -> Referred:
     """The census counts referred rows without their weights, so take each to be as heavy as any other."""
     referrals, heaviest = census.referrals, 1.0
-    if len(people.weights):
+    if referrals.count and len(people.weights):
         classes = (
             people.favorable.astype(np.intp) if len(people.favorable) else np.zeros(len(people), np.intp)
         )

@@ -25,6 +25,7 @@ class Slots:
         self.starts = np.cumsum([0, *sizes])
         self.size = int(self.starts[-1])
         self.tabled = [j for j, feature in enumerate(self.features) if sizes[j] > 1 or not feature.linear]
+        self.smooth = np.array([f.step == 0 and (f.actionable or f.follows) for f in self.features])
 
     @staticmethod
     def ordinary(feature: Feature) -> int:

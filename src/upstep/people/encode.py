@@ -284,8 +284,10 @@ def _map_distinct(part: Part, name: str, convert: Callable[[Any], float | None])
         return np.array([convert(cell) for cell in column.to_list()], dtype=float)
     check_threads()
     distinct = column.unique()
-    numbers = pl.Series(np.array([convert(cell) for cell in distinct.to_list()], dtype=float))
-    return column.replace_strict(distinct, numbers, return_dtype=pl.Float64).to_numpy()
+    numbers = np.array([convert(cell) for cell in distinct.to_list()], dtype=float)
+    if len(distinct) == 2:  # as labels are, for which a comparison is several times as quick
+        return numbers.take(column.ne_missing(distinct.head(1)).to_numpy())
+    return column.replace_strict(distinct, pl.Series(numbers), return_dtype=pl.Float64).to_numpy()
 
 
 def _group_names(part: Part, name: str) -> pl.Series:

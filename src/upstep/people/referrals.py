@@ -158,8 +158,9 @@ class Faults:
 
 def accounted(results: Iterable[tuple[T, Referrals]]) -> Iterator[T]:
     """Pass on each part's answers. After the last, and so before a file is kept, announce the referrals."""
-    total = Referrals()
+    total = None
     for result, referrals in results:
-        total += referrals
+        total = referrals if total is None else total + referrals
         yield result
-    total.announce()
+    if total is not None:
+        total.announce()

@@ -126,7 +126,7 @@ def advise_people(
 ) -> Advice:
     """Advise encoded people. Their table holds the `single` columns as float32, and `worded` as yes or no."""
     scores = game.scores(people)
-    rows = np.flatnonzero(scores < 0)
+    (rows,) = (scores < 0).nonzero()
     request = Request(
         margin=wishes.margin,
         max_changes=wishes.max_changes and int(wishes.max_changes),
@@ -159,8 +159,11 @@ def advise_people(
 
 
 def _statuses(moves: Moves, budget: float) -> np.ndarray:
-    found = np.where(affordable(moves.cost, budget), WITHIN_BUDGET, OVER_BUDGET)
-    return np.where(moves.proved, np.where(np.isfinite(moves.cost), found, LOCKED_OUT), UNDECIDED)
+    status = np.full(len(moves.cost), LOCKED_OUT)
+    status[moves.cost < np.inf] = OVER_BUDGET
+    status[affordable(moves.cost, budget)] = WITHIN_BUDGET
+    status[~moves.proved] = UNDECIDED
+    return status
 
 
 def _changes(
@@ -197,8 +200,9 @@ def _in_order(plans: list[Lines]) -> Lines:
 def _for_everyone(lines: Lines, status: np.ndarray, cost: np.ndarray, features: int) -> Lines:
     """Add a line for each person without a plan."""
     counts = np.bincount(lines.row, minlength=len(status))
-    lengths = np.maximum(counts, 1)
-    row = np.repeat(np.arange(len(status)), lengths)
+    if counts.all():
+        return lines
+    row = np.repeat(np.arange(len(status)), np.maximum(counts, 1))
     size = len(row)
     merged = Lines(
         row,
@@ -210,7 +214,7 @@ def _for_everyone(lines: Lines, status: np.ndarray, cost: np.ndarray, features: 
         np.full(size, np.nan),
         np.zeros(size, bool),
     )
-    places = np.arange(len(lines.row)) + np.cumsum(counts == 0)[lines.row]
+    places = np.arange(len(lines.row)) + (counts == 0).cumsum()[lines.row]
     for name in ("plan", "status", "cost", "column", "old", "new", "breaks_spec"):
         getattr(merged, name)[places] = getattr(lines, name)
     return merged

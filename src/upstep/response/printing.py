@@ -16,7 +16,7 @@ ON_GRID = 1e-10  # in cost units: a value this near a round one is off it only b
 
 def round_moves(card: Scorecard, referee: Referee, old: np.ndarray, moves: Moves, margin: float) -> Moves:
     """Give each move the fewest decimals with which it still works, from a thousandth of `unit_change` on."""
-    smooth = np.array([f.step == 0 and (f.actionable or f.follows) for f in referee.slots.features])
+    smooth = referee.slots.smooth
     if not smooth.any():
         return moves
     values, cost = moves.values.copy(), moves.cost.copy()

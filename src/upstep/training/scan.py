@@ -104,10 +104,10 @@ def count(
     labels, places = people.favorable * (len(cuts) + 1), {}
     for own in margins.values():
         if id(own) not in places:
-            places[id(own)] = _passed_even(own, cuts) if even else _passed(own, cuts)
+            places[id(own)] = labels + (_passed_even if even else _passed)(own, cuts)
 
     def above(key: Key, weights: np.ndarray) -> np.ndarray:
-        cells = np.bincount(places[id(margins[key])] + labels, weights, 2 * len(cuts) + 2).reshape(2, -1)
+        cells = np.bincount(places[id(margins[key])], weights, 2 * len(cuts) + 2).reshape(2, -1)
         return np.cumsum(cells[:, :0:-1], axis=1)[:, ::-1]
 
     scores_above = {}
