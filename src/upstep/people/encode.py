@@ -62,9 +62,14 @@ class People:
 
 
 def take(people: People, rows: np.ndarray | slice) -> People:
-    """Select rows by position."""
+    """Select rows by position. Values that lie by column are gathered by column, which is much quicker."""
+    values = people.values
+    if values.flags.f_contiguous and isinstance(rows, np.ndarray) and rows.dtype != bool:
+        values = values.T.take(rows, axis=1).T
+    else:
+        values = values[rows]
     return People(
-        people.values[rows],
+        values,
         people.first_row,
         people.favorable[rows] if len(people.favorable) else people.favorable,
         people.weights[rows] if len(people.weights) else people.weights,
