@@ -8,7 +8,7 @@ from upstep.files.part import Part
 from upstep.models.evidence import total, weigh
 from upstep.models.reference import Reference, count_bands, count_cells
 from upstep.models.scorecard import Scorecard
-from upstep.people.encode import LARGEST_VALUE, Encoder, People
+from upstep.people.encode import Encoder, People, are_weights
 from upstep.people.knockouts import meets
 from upstep.people.referrals import IMPOSSIBLE, Faults, Referrals
 from upstep.spec import Feature, Spec
@@ -93,7 +93,7 @@ def _weights(spec: Spec, part: Part) -> tuple[np.ndarray | None, np.ndarray]:
     """Return the weights, unless their column is absent or blank, and the rows that lack one."""
     if spec.weight is not None and spec.weight in part.columns:
         weights, unreadable = part.numbers(spec.weight)
-        usable = (weights >= 0) & (weights < LARGEST_VALUE)
+        usable = are_weights(weights)
         if not np.isnan(weights).all() or (unreadable is not None and unreadable.any()):
             # Such a row is referred, and counts among the referrals as a typical one.
             typical = np.quantile(weights[usable], 0.5, method="lower") if usable.any() else 1

@@ -57,7 +57,7 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
     scores = game.card.score(values)
     old, scores = values[scores < 0][:PLANS], scores[scores < 0][:PLANS]
     plans = [game.cheapest(old, scores, using) for using in ("improvable", "all")]
-    moved = np.array([feature.actionable or feature.follows for feature in game.card.slots.features])
+    moved = np.array([feature.movable for feature in game.card.slots.features])
     rules = list(islice(_candidates(game.card.slots, values, moved), MOST_CANDIDATES))
     referee, relations = _referee(game.spec, rules), []
     stated = game.referee.rules[: len(game.spec.rules)]

@@ -10,7 +10,7 @@ from upstep.errors import ModelError
 from upstep.models.evidence import are_counts, effective_counts, total, weigh
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.people.encode import People
-from upstep.people.population import Census, Sample
+from upstep.people.population import Census, Sample, classes_and_weights
 from upstep.spec import Spec
 from upstep.spec.document import Document
 from upstep.spec.privacy import FEWEST_ROWS
@@ -69,7 +69,8 @@ def describe_sample(card: Scorecard, sample: Sample, census: Census | None = Non
     terms = card.terms(values)
     scores = terms.sum(axis=0) + card.intercept
     weights = np.ones(len(values)) if weighed is None else weighed[0]
-    near = weights * _near_cutoff(scores, weighed)
+    passing, everyone = (_Ranked(scores, weighed, rows) for rows in (scores >= 0, np.isfinite(scores)))
+    near = weights * _near_cutoff(scores, passing, everyone)
     means, cutoffs = terms @ weights / weights.sum(), terms @ near / near.sum()
     profiles = {}
     for column, (name, feature) in enumerate(card.slots.spec.features.items()):
@@ -80,8 +81,7 @@ def describe_sample(card: Scorecard, sample: Sample, census: Census | None = Non
         profiles[name] = Profile(
             edges=edges, counts=counts, mean_term=means[column], cutoff_term=cutoffs[column]
         )
-    tops = _Ranked(scores, weighed, scores >= 0).quantiles(BANDS)
-    tops = _Ranked(scores, weighed, np.isfinite(scores)).discreet(tops)
+    tops = everyone.discreet(passing.quantiles(BANDS))
     tops = tops[tops >= 0]
     bands = effective_counts(count_bands(tuple(tops), scores, weighed))
     rows, approved, *band_counts = _written(np.r_[bands.sum(), bands[1:].sum(), np.cumsum(bands[1:-1])])
@@ -168,9 +168,8 @@ def _edges(ranked: _Ranked) -> tuple[float, ...]:
     return tuple(np.union1d(edges, np.nextafter(edges[common & ~alone], -np.inf)).tolist())
 
 
-def _near_cutoff(scores: np.ndarray, weighed: np.ndarray | None) -> np.ndarray:
+def _near_cutoff(scores: np.ndarray, approved: _Ranked, everyone: _Ranked) -> np.ndarray:
     """Flag the lowest of the approved. Where they are too few, those who come nearest stand in."""
-    approved, everyone = (_Ranked(scores, weighed, rows) for rows in (scores >= 0, np.isfinite(scores)))
     fewest = FEWEST_AVERAGED - 1e-6
     if approved.people[-1] >= fewest:
         enough = approved.values[np.searchsorted(approved.people, fewest) - 1]
@@ -183,9 +182,7 @@ def _referred(spec: Spec, census: Census, people: People) -> Referred:
     """The census counts referred rows without their weights, so take each to be as heavy as any other."""
     referrals, heaviest = census.referrals, 1.0
     if referrals.count and len(people.weights):
-        classes = (
-            people.favorable.astype(np.intp) if len(people.favorable) else np.zeros(len(people), np.intp)
-        )
+        classes = classes_and_weights(people)[0]
         drawn = np.bincount(classes, minlength=2)[classes] / census.rows[classes]
         heaviest = np.max(people.weights * drawn) * census.rows.sum() / census.weight.sum()
 

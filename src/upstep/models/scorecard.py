@@ -25,7 +25,7 @@ class Slots:
         self.starts = np.cumsum([0, *sizes])
         self.size = int(self.starts[-1])
         self.tabled = [j for j, feature in enumerate(self.features) if sizes[j] > 1 or not feature.linear]
-        self.smooth = np.array([f.step == 0 and (f.actionable or f.follows) for f in self.features])
+        self.smooth = np.array([f.step == 0 and f.movable for f in self.features])
 
     @staticmethod
     def ordinary(feature: Feature) -> int:
@@ -54,6 +54,13 @@ class Slots:
         if feature.missing:
             found[np.isnan(values)] = self.starts[column + 1] - self.starts[column] - 1
         return found
+
+    def alike(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Flag the rows that take the same weights in both arrays."""
+        flags = np.ones(len(first), bool)
+        for column in self.tabled:
+            flags &= self.find(column, first[:, column]) == self.find(column, second[:, column])
+        return flags
 
     def in_state(self, column: int, values: np.ndarray) -> np.ndarray:
         """Flag the values that are missing or a special code."""

@@ -90,7 +90,7 @@ def _leading_parts(data: Any, label: str) -> tuple[list[Part], bool]:
     others = () if isinstance(data, str | PathLike) else tuple(map(str, column_names(data)))
     wanted = Columns((label,), tuple(name for name in others if name != label), everything=True)
     parts: list[Part] = []
-    for part in open_table(data, wanted).map(lambda part: part):
+    for part in open_table(data, wanted).each():
         if part.first_row * len(part.columns) > MOST_CELLS:
             return parts, False
         parts.append(part)

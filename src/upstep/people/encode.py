@@ -30,8 +30,15 @@ from upstep.spec.decimals import as_printed
 LABEL, WEIGHT = "\0label", "\0weight"
 MAX_GROUP_LEVELS = 200
 LARGEST_VALUE = 1e100  # past this, squares and sums overflow
+UNSEEN, FAILED_FORMULA = -1, -2  # in place of a category's position
+
+# What is wrong with a cell. The SQL export says the same.
+NO_WEIGHT_FOR_MISSING = "it is missing (NaN), and the rule has no weight for that"
+TOO_LARGE = "it is infinity, or too large to score"
+NO_NUMBER = "is not a number"
+NO_CATEGORY = "is not one of its known categories"
+BAD_FORMULA = "is a formula that failed"
 UNTRAINED = "is a code that no training row had, so the rule has no weight for it"
-_UNSEEN, _FAILED_FORMULA = -1.0, -2.0  # in place of a category's position
 
 
 @dataclass(frozen=True)
@@ -181,8 +188,7 @@ class Encoder:
         if weight is None or weight not in part.columns:
             return np.ones(part.rows)
         weights = _numbers(part, weight, faults)
-        usable = (weights >= 0) & (weights < LARGEST_VALUE)
-        _add(faults, IMPOSSIBLE, part, weight, ~usable, "is not a weight of zero or more")
+        _add(faults, IMPOSSIBLE, part, weight, ~are_weights(weights), "is not a weight of zero or more")
         return weights
 
 
@@ -192,7 +198,7 @@ class LevelFinder:
     def __init__(self, feature: Feature) -> None:
         self.exact = {match_key(level): position for position, level in enumerate(feature.levels)}
         self.loose = {loose_key(level): position for position, level in enumerate(feature.levels)}
-        self.other = _UNSEEN if feature.other is None else feature.position(feature.other)
+        self.other = UNSEEN if feature.other is None else feature.position(feature.other)
         self.yes_no = self.loose.keys() - {loose_key(feature.other)} <= {"0", "1"}
 
     def __call__(self, cell: object) -> float:
@@ -202,12 +208,16 @@ class LevelFinder:
         if cell is None or key in MISSING_WORDS:
             return np.nan
         if is_spreadsheet_error(key):
-            return _FAILED_FORMULA
+            return FAILED_FORMULA
         # An apostrophe is what keeps "-none" from being a formula in the files that upstep writes.
         if key.removeprefix("'") in self.exact:
             return self.exact[key.removeprefix("'")]
         is_loose = self.yes_no or key not in YES_NO
         return self.loose.get(loose_key(cell), self.other) if is_loose else self.other
+
+
+def are_weights(values: np.ndarray) -> np.ndarray:
+    return (values >= 0) & (values < LARGEST_VALUE)
 
 
 def takes_words(feature: Feature) -> bool:
@@ -231,13 +241,13 @@ def _ends(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _check_column(part: Part, name: str, feature: Feature, values: np.ndarray, faults: Faults) -> None:
     if feature.missing is False:
         rows = np.flatnonzero(np.isnan(values))
-        faults.add(IMPOSSIBLE, name, rows, "it is missing (NaN), and the rule has no weight for that")
+        faults.add(IMPOSSIBLE, name, rows, NO_WEIGHT_FOR_MISSING)
     if feature.categorical:
-        _add(faults, UNREADABLE, part, name, values == _FAILED_FORMULA, "is a formula that failed")
-        _add(faults, IMPOSSIBLE, part, name, values == _UNSEEN, "is not one of its known categories")
+        _add(faults, UNREADABLE, part, name, values == FAILED_FORMULA, BAD_FORMULA)
+        _add(faults, IMPOSSIBLE, part, name, values == UNSEEN, NO_CATEGORY)
         return
     huge = np.abs(values) > LARGEST_VALUE
-    faults.add(IMPOSSIBLE, name, np.flatnonzero(huge), "it is infinity, or too large to score")
+    faults.add(IMPOSSIBLE, name, np.flatnonzero(huge), TOO_LARGE)
     if feature.untrained:
         rows = np.flatnonzero(np.isin(values, feature.untrained))
         faults.add(IMPOSSIBLE, name, rows, "'" + _written(pl.Series(values[rows])) + f"' {UNTRAINED}")
@@ -246,8 +256,11 @@ def _check_column(part: Part, name: str, feature: Feature, values: np.ndarray, f
         rows = np.flatnonzero(((values < low) | (values > high)) & ~huge)
         rows = rows[~np.isin(values[rows], feature.codes)]
         if len(rows):
-            why = f" is outside the valid range, {show(low)} to {show(high)}"
-            faults.add(IMPOSSIBLE, name, rows, _written(pl.Series(values[rows])) + why)
+            faults.add(IMPOSSIBLE, name, rows, _written(pl.Series(values[rows])) + f" {outside(low, high)}")
+
+
+def outside(low: float, high: float) -> str:
+    return f"is outside the valid range, {show(low)} to {show(high)}"
 
 
 def _add(faults: Faults, kind: int, part: Part, name: str, bad: np.ndarray, why: str) -> None:
@@ -273,7 +286,7 @@ def _numbers(part: Part, name: str, faults: Faults, amounts: bool = False) -> np
             unreadable = np.zeros(part.rows, bool) if unreadable is None else unreadable.copy()
             unreadable[stray] = True
     if unreadable is not None:
-        _add(faults, UNREADABLE, part, name, unreadable, "is not a number")
+        _add(faults, UNREADABLE, part, name, unreadable, NO_NUMBER)
     return values
 
 

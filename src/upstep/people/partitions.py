@@ -37,6 +37,10 @@ class Partitions(ABC, Generic[T]):
     def derive(self, function: Callable[[T], U]) -> "Partitions[U]":
         """Return the results as new partitions, which stay where these are."""
 
+    def each(self, task: str = "") -> Iterator[T]:
+        """Yield the parts themselves, in order."""
+        return self.map(lambda part: part, task)
+
     def pool(self, pick: Callable[[T], U], combine: Callable[[list[U]], V]) -> "Partitions[V]":
         """Return one part, combined from a small pick of each."""
         return Kept([combine(list(self.map(pick)))])

@@ -110,13 +110,13 @@ def scramble(numbers: np.ndarray) -> np.ndarray:
     return (mixed >> np.uint64(11)) * 2.0**-53
 
 
-def _classes(people: People) -> tuple[np.ndarray, np.ndarray]:
+def classes_and_weights(people: People) -> tuple[np.ndarray, np.ndarray]:
     classes = people.favorable.astype(np.intp) if len(people.favorable) else np.zeros(len(people), np.intp)
     return classes, people.weights if len(people.weights) else np.ones(len(people))
 
 
 def _count(spec: Spec, people: People) -> Census:
-    classes, weights = _classes(people)
+    classes, weights = classes_and_weights(people)
     return Census(
         np.bincount(classes, weights > 0, 2),
         np.bincount(classes, weights, 2),
@@ -136,7 +136,7 @@ def _rates(rows: np.ndarray, size: int) -> np.ndarray:
 
 
 def _draw(rates: np.ndarray, people: People) -> Sample:
-    classes, weights = _classes(people)
+    classes, weights = classes_and_weights(people)
     if (rates == 1).all() and weights.all():
         return Sample(people, np.ones(len(people), bool))
     draws = scramble(people.row_numbers)
@@ -153,7 +153,7 @@ def _join(samples: list[Sample]) -> Sample:
 
 def _with_correlations(spec: Spec, sample: Sample) -> Spec:
     """Measure each `correlation = "data"` on the rows in which the block's values are all ordinary."""
-    blocks, weights = [], _classes(sample.people)[1]
+    blocks, weights = [], classes_and_weights(sample.people)[1]
     for block in spec.cost_blocks:
         if block.correlation == "data":
             values = sample.people.values[:, [spec.names().index(name) for name in block.features]]

@@ -24,7 +24,7 @@ def read_table(path: str | PathLike[str], spec: Spec | None = None) -> pl.DataFr
         if spec is None
         else Columns.of(spec, (), [spec.id, spec.label, spec.weight, *spec.groups])
     )
-    parts = list(open_table(path, wanted).map(lambda part: part))
+    parts = list(open_table(path, wanted).each())
     for part in parts:
         if part.broken is not None:
             row = int(part.broken.is_not_null().arg_true()[0])

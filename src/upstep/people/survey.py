@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -70,14 +70,20 @@ def category_keys(name: str, spellings: Counter[str], named: Collection[str] | N
 
 def choose_levels(name: str, spellings: Counter[str]) -> list[Level]:
     """List a column's categories, each in its commonest spelling."""
+    levels = as_levels(sorted(spellings, key=lambda text: (-spellings[text], text)))
+    if not 0 < len(levels) <= MAX_LEVELS:
+        problem = f"over the limit of {MAX_LEVELS:,} categories" if levels else "no values"
+        raise DataError(f"column {name!r} has {problem}. Leave it out of the spec, or group its values.")
+    return levels
+
+
+def as_levels(texts: Iterable[str]) -> list[Level]:
+    """List the categories that some cells name, each in its first spelling: numbers in order, then words."""
     chosen: dict[str, Level] = {}
-    for text, _ in sorted(spellings.items(), key=lambda item: (-item[1], item[0])):
+    for text in texts:
         key = match_key(text)
         if key not in MISSING_WORDS and not is_spreadsheet_error(key):
             chosen.setdefault(key, int(key) if re.fullmatch(r"0|-?[1-9]\d{0,14}", key) else text.strip())
-    if not 0 < len(chosen) <= MAX_LEVELS:
-        problem = f"over the limit of {MAX_LEVELS:,} categories" if chosen else "no values"
-        raise DataError(f"column {name!r} has {problem}. Leave it out of the spec, or group its values.")
     return sorted(
         chosen.values(),
         key=lambda level: (isinstance(level, str), match_key(level) if isinstance(level, str) else level),

@@ -11,7 +11,6 @@ from upstep.people.encode import Encoder, People
 from upstep.response.interface import Response, make_response
 from upstep.response.moves import Moves, Referee, Request, affordable
 from upstep.spec import Spec
-from upstep.spec.rules import can_move
 
 APPROVED, IMPROVES, GAMES, DENIED = range(4)
 OUTCOMES = ("approved as is", "in by improving", "in only by gaming", "denied")
@@ -53,9 +52,7 @@ class Game:
     def movable_numbers(self) -> list[tuple[int, str, bool]]:
         """The column and name of each number that advice may change, and whether it is a yes/no one."""
         features = enumerate(self.spec.features.items())
-        return [
-            (column, name, f.yes_no) for column, (name, f) in features if can_move(f) and not f.categorical
-        ]
+        return [(column, name, f.yes_no) for column, (name, f) in features if f.movable and not f.categorical]
 
     @cached_property
     def encoder(self) -> Encoder:

@@ -12,7 +12,7 @@ from upstep.people.knockouts import meets
 from upstep.response.records import DIGITS, LAST_POWER, SUM_ERROR, WHOLE_TOLERANCE
 from upstep.spec import Feature, Role
 from upstep.spec.conditions import ROUNDING, named_in
-from upstep.spec.rules import can_move, knockout_rules
+from upstep.spec.rules import knockout_rules
 
 if TYPE_CHECKING:
     from upstep.response.rulebook import Rulebook
@@ -137,7 +137,7 @@ class Referee:
         followers = {name for name, feature in self.spec.features.items() if feature.follows}
         self.dragging = [rule for rule in self.rules if rule.require and rule.features & followers]
         self._followers = [self.columns[name] for name in followers] if self.dragging else []
-        movable = {name for name, feature in self.spec.features.items() if can_move(feature)}
+        movable = {name for name, feature in self.spec.features.items() if feature.movable}
         self._knockouts = [own for own in self.spec.knockouts() if named_in(own) & movable]
         for name, feature in self.spec.features.items():
             if feature.disclose_cost and feature.disclose_value is not None:

@@ -47,7 +47,7 @@ def round_moves(card: Scorecard, referee: Referee, old: np.ndarray, moves: Moves
 
 def ruled_columns(referee: Referee, among: np.ndarray) -> list[int]:
     """List the columns that are worth rounding both ways."""
-    ruled = {referee.columns[name] for rule in referee.rules for name in rule.features}
+    ruled = (referee.columns[name] for name in referee.guarded)
     return sorted(column for column in ruled if among[column])[:EITHER_WAY]
 
 
@@ -106,9 +106,7 @@ def _is_as_good(
     """Flag the rounded moves that keep their bins, status and hold on followers, and cost hardly more."""
     good = price <= optimum * (1 + PREMIUM) + 1e-6
     good &= affordable(price, referee.spec.budget) == affordable(optimum, referee.spec.budget)
-    for column in referee.slots.tabled:
-        good &= referee.slots.find(column, trial[:, column]) == referee.slots.find(column, exact[:, column])
-    return good & ~referee.overdrags(old, trial)
+    return good & referee.slots.alike(trial, exact) & ~referee.overdrags(old, trial)
 
 
 def _round(

@@ -36,10 +36,7 @@ def make_storable(
         works = (card.score(trial) >= margin) & ~((trial < low) | (trial > high)).any(axis=1)
         broken = referee.breaks_rules(before, trial) | referee.overdrags(before, trial)
         works &= ~(broken if exact_rules else referee.knocked_out(trial))
-        for column in referee.slots.tabled:
-            works &= referee.slots.find(column, trial[:, column]) == referee.slots.find(
-                column, new[:, column]
-            )
+        works &= referee.slots.alike(trial, new)
         if flips is not None:
             values[waiting[works]], cost[waiting[works]] = trial[works], referee.cost(before, trial)[works]
         waiting = waiting[~works]

@@ -51,6 +51,11 @@ class Feature(Document):
         return self.categories is not None
 
     @property
+    def movable(self) -> bool:
+        """Whether a move can change it, by choice or by dragging it along."""
+        return self.actionable or self.follows
+
+    @property
     def may_have_levels(self) -> bool:
         """Whether it is left to the data to list the categories, or to say if there are any."""
         if self.categorical:

@@ -38,7 +38,7 @@ def _resolved_keys(
         if feature.actionable and feature.switch_cost is None:
             keys |= {"switch_cost": 1 / (unit or ease), "unit_change": None}
         return keys
-    if not (feature.actionable or feature.follows):
+    if not feature.movable:
         # The range binds nobody, but it tells a reader whether 35% means 35 or 0.35.
         unstated = summary and feature.min is None and feature.max is None
         return keys | dict(zip(("min", "max"), summary.bounds, strict=True)) if summary and unstated else keys

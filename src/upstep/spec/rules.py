@@ -66,7 +66,7 @@ def parse_rule(when: str | None, require: str, features: Mapping[str, Feature]) 
 def knockout_rules(text: str, features: Mapping[str, Feature]) -> list[ParsedRule]:
     """Return the rules that keep a move out of a knock-out, or raise a ValueError that quotes it."""
     condition = parse_condition(text, features)
-    movable = {name for name in named_in(condition) if can_move(features[name])}
+    movable = {name for name in named_in(condition) if features[name].movable}
     try:
         cases = _cases(condition, features, states=True) if movable else []
     except ValueError as error:
@@ -76,10 +76,6 @@ def knockout_rules(text: str, features: Mapping[str, Feature]) -> list[ParsedRul
         for case in cases
         if any(movable & test.new.keys() for test in case)
     ]
-
-
-def can_move(feature: Feature) -> bool:
-    return feature.actionable or feature.follows
 
 
 def _parse(text: str, features: Mapping[str, Feature], holds: bool) -> Cases:
@@ -105,7 +101,7 @@ def _listed(test: Among, feature: Feature, states: bool) -> Cases:
     """Make a list one test, however long it is. Only a number that moves needs a case for each value."""
     term, unmoving = {test.name: 1.0}, frozenset([None, *feature.codes])
     values = sorted(value for value in test.values - unmoving if value is not None)
-    if test.old or not values or not can_move(feature):  # nobody in a rule moves into a blank or a code
+    if test.old or not values or not feature.movable:  # nobody in a rule moves into a blank or a code
         return [[Membership({}, term, test.values, test.inside)]]
     at_most = [Inequality(term, {}, value, strict=False) for value in values]
     below = [Inequality(term, {}, value, strict=True) for value in values]

@@ -90,7 +90,7 @@ def _finish(rule: Imported, seen: Seen, scores: str | None = None, scale: Points
     weights = np.concatenate([own for _, own in fitted.values()]) + 0.0
     card, population = _card(weights, rule.intercept, spec, seen.reference)
     if population is not None and (original := rule.original):
-        everyone = population.people.map(_same, "Checking")
+        everyone = population.people.each("Checking")
         judged = ((people, original(population.spec, people)) for people in everyone if len(people))
         card = _checked(card, judged, rule.hint, scale)
     if scores is not None and scale is not None:
@@ -103,7 +103,7 @@ def _finish(rule: Imported, seen: Seen, scores: str | None = None, scale: Points
 def _warn_if_backward(card: Scorecard, reference: Any) -> None:
     """A table does not say whether it scores merit or risk, but the reference's labels do, if it has them."""
     spec = card.slots.spec
-    part = next(open_table(reference, Columns.of(spec, (), [spec.label])).map(lambda part: part))
+    part = next(open_table(reference, Columns.of(spec, (), [spec.label])).each())
     if spec.favorable is None or spec.label not in part.columns:
         return
     people = Encoder(spec).admit(part, labelled=True)
@@ -196,7 +196,3 @@ def _with_scores(encoder: Encoder, name: str, part: Part) -> tuple[People, np.nd
         cell = part.text(name)[int(bad[0])]
         raise DataError(f"row {part.first_row + bad[0]}, column {name!r}: {cell!r} is not a score.")
     return people, totals[places]
-
-
-def _same(people: People) -> People:
-    return people

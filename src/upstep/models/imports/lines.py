@@ -32,7 +32,7 @@ def read_lines(source: Any) -> tuple[list[Line], bool]:
     """Return a table's lines, and whether their weights are points."""
     source = _as_table(source)
     names = tuple(map(str, column_names(source))) if has_names(source) else (*_TERM, *_WEIGHT, *_LABEL)
-    parts: list[Part] = list(open_table(source, Columns(optional=names, everything=True)).map(_same))
+    parts: list[Part] = list(open_table(source, Columns(optional=names, everything=True)).each())
     header = list(parts[0].columns)
     found = {header_key(name): name for name in header}
     term, weight, label, count = (
@@ -117,7 +117,3 @@ def _written(cell: Any) -> str:
 def _text(part: Part, name: str | None) -> list[str]:
     cells = part.text(name).cast(pl.String).fill_null("") if name else [""] * part.rows
     return [cell.strip().removeprefix("'") for cell in cells]  # upstep guards a cell like a formula so
-
-
-def _same(part: Part) -> Part:
-    return part

@@ -7,12 +7,12 @@ from typing import Any
 
 import polars as pl
 
-from upstep.files.cells import MISSING_WORDS, is_spreadsheet_error
+from upstep.files.cells import MISSING_WORDS
 from upstep.files.columns import Columns, locate
 from upstep.files.part import Part
 from upstep.people.frames import column_names, has_names
 from upstep.people.partitions import open_table
-from upstep.people.survey import discover
+from upstep.people.survey import as_levels, discover
 from upstep.spec import Level, Spec, match_key
 from upstep.spec.limits import MAX_LEVELS
 from upstep.spec.privacy import FEWEST_ROWS
@@ -45,14 +45,8 @@ class Seen:
         if feature.levels:
             return list(feature.levels)
         codes = {match_key(code): code for code in feature.special}
-        found: dict[str, Level] = {}
-        for text, _ in self._cells[name].most_common():
-            if (key := match_key(text)) not in (*MISSING_WORDS, *codes) and not is_spreadsheet_error(key):
-                found.setdefault(key, int(key) if re.fullmatch(r"0|-?[1-9]\d{0,14}", key) else text.strip())
-        ordered = sorted(
-            found.items(), key=lambda item: (1, item[0]) if isinstance(item[1], str) else (0, item[1])
-        )
-        return [*(level for _, level in ordered), *codes.values()]
+        texts = (text for text, _ in self._cells[name].most_common() if match_key(text) not in codes)
+        return [*as_levels(texts), *codes.values()]
 
     def has_gaps(self, name: str) -> bool:
         return name in self._gaps or any(match_key(text) in MISSING_WORDS for text in self._cells[name])

@@ -12,11 +12,11 @@ from functools import cache
 
 from upstep.files.cells import MISSING_WORDS, YES_NO
 from upstep.models.sql.dialect import SPACES, Dialect, ascii_lower, case
-from upstep.people.encode import LevelFinder
+from upstep.people.encode import FAILED_FORMULA, UNSEEN, LevelFinder
 from upstep.people.labels import loose_key
 from upstep.spec import Feature, match_key
 
-UNSEEN, FAILED_FORMULA, IN_DOUBT = -1, -2, -3  # in place of a category's position
+IN_DOUBT = -3  # in place of a category's position, like the encoder's marks
 
 # Characters that NFKC leaves alone, in any order: ASCII, common signs, and the letters of Latin, Greek,
 # Cyrillic, Hebrew, Arabic, Japanese, Chinese and Korean.

@@ -10,7 +10,7 @@ from upstep.errors import UpstepError
 from upstep.files.cells import YES_NO
 from upstep.models.reasons import MOST_REASONS, SHORTFALL_ROUNDING
 from upstep.models.scorecard import Scorecard, written_edge
-from upstep.models.sql.categories import FAILED_FORMULA, IN_DOUBT, UNSEEN, read_category
+from upstep.models.sql.categories import IN_DOUBT, read_category
 from upstep.models.sql.dialect import (
     NOT_A_NUMBER,
     Dialect,
@@ -24,7 +24,19 @@ from upstep.models.sql.dialect import (
 from upstep.models.sql.duckdb import DuckDB
 from upstep.models.sql.postgres import PostgreSQL
 from upstep.models.sql.sqlite import SQLite
-from upstep.people.encode import LARGEST_VALUE, UNTRAINED, takes_words
+from upstep.people.encode import (
+    BAD_FORMULA,
+    FAILED_FORMULA,
+    LARGEST_VALUE,
+    NO_CATEGORY,
+    NO_NUMBER,
+    NO_WEIGHT_FOR_MISSING,
+    TOO_LARGE,
+    UNSEEN,
+    UNTRAINED,
+    outside,
+    takes_words,
+)
 from upstep.people.referrals import SHOWN
 from upstep.spec import Feature, Spec, show
 from upstep.spec.conditions import ROUNDING, Among, Condition, Inequality
@@ -170,9 +182,9 @@ def _quoting(sql: Dialect, column: _Column, why: str) -> str:
 
 def _unreadable(sql: Dialect, column: _Column) -> str:
     if column.feature.categorical:
-        mark, why = str(FAILED_FORMULA), "is a formula that failed"
+        mark, why = str(FAILED_FORMULA), BAD_FORMULA
     else:
-        mark, why = NOT_A_NUMBER, "is not a number"
+        mark, why = NOT_A_NUMBER, NO_NUMBER
     return case([(f"{column.value} = {mark}", _quoting(sql, column, why))])
 
 
@@ -182,12 +194,12 @@ def _impossible(sql: Dialect, column: _Column) -> str:
 
     feature, x, branches = column.feature, column.value, []
     if not feature.missing:
-        branches.append((f"{x} IS NULL", said("it is missing (NaN), and the rule has no weight for that")))
+        branches.append((f"{x} IS NULL", said(NO_WEIGHT_FOR_MISSING)))
     if not feature.categorical:
         huge = f"ABS({x}) > {sql.number(LARGEST_VALUE)}"
-        branches.append((huge, said("it is infinity, or too large to score")))
+        branches.append((huge, said(TOO_LARGE)))
     elif feature.other is None:
-        branches.append((f"{x} = {UNSEEN}", _quoting(sql, column, "is not one of its known categories")))
+        branches.append((f"{x} = {UNSEEN}", _quoting(sql, column, NO_CATEGORY)))
     else:
         why = "may be one of its categories, in a spelling that SQL cannot match"
         branches.append((f"{x} = {IN_DOUBT}", _quoting(sql, column, why)))
@@ -198,10 +210,10 @@ def _impossible(sql: Dialect, column: _Column) -> str:
         branches.append((f"{x} IN ({codes})", f"{shown} || {why}"))
     if feature.valid:
         low, high = map(sql.number, np.clip(feature.valid, -LARGEST_VALUE, LARGEST_VALUE))
-        outside = [f"{x} NOT BETWEEN {low} AND {high}", *_not_a_code(sql, column)]
+        beyond = [f"{x} NOT BETWEEN {low} AND {high}", *_not_a_code(sql, column)]
         value = f"REPLACE(CAST({x} AS TEXT) || ' ', '.0 ', ' ')"
-        why = sql.text(f"is outside the valid range, {show(feature.valid[0])} to {show(feature.valid[1])}")
-        branches.append((" AND ".join(outside), f"{said('')} || {value} || {why}"))
+        why = sql.text(outside(*feature.valid))
+        branches.append((" AND ".join(beyond), f"{said('')} || {value} || {why}"))
     return case(branches)
 
 
