@@ -9,7 +9,7 @@ from randomness import as_table, random_case
 
 from upstep import ModelError, Policy
 
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 @pytest.mark.parametrize("seed", range(20))
