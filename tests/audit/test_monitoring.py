@@ -264,6 +264,9 @@ def test_copies_of_one_person_do_not_make_an_extreme_common(loan_spec):
 
 
 def test_a_model_of_format_1_is_monitored():
-    policy, fresh = Policy.load(Path(__file__).parents[1] / "formats/model-1.json"), synthetic_applicants(2000, 7)
+    policy, fresh = (
+        Policy.load(Path(__file__).parents[1] / "formats/model-1.json"),
+        synthetic_applicants(2000, 7),
+    )
     assert monitor(policy, fresh).verdict == "passed"
     assert "Income" in monitor(policy, fresh[:20].with_columns(pl.col("Income") * 100)).drifted

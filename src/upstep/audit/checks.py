@@ -17,7 +17,9 @@ from upstep.people.encode import People
 from upstep.people.partitions import open_table
 from upstep.people.population import Population, load_population
 from upstep.policy.policy import Policy
-from upstep.response.moves import Referee, affordable, switch_costs, whole_steps
+from upstep.response.actions import ActionSet, origins
+from upstep.response.moves import affordable
+from upstep.response.referee import Referee
 from upstep.spec import Rule, Spec
 
 MOST_RELATIONS, MOST_UNGUARDED = 20, 6
@@ -109,43 +111,31 @@ def check(subject: Spec | Policy, X: Any, *, client: Any = None) -> Check:
 
 def check_population(population: Population, policy: Policy | None) -> Check:
     spec = population.spec if policy is None else policy.spec
-    referee = Referee(Slots(spec))
-    parts = population.people.map(partial(_count, referee), "Checking")
+    actions = ActionSet(spec)
+    parts = population.people.map(partial(_count, actions, Referee(Slots(spec))), "Checking")
     rows, breaks, outside, movers = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
-    actionable = spec.names("improvable", "manipulable")
+    names = spec.names()
     found = () if policy is None else find_relations(policy.game, population)
     broken = [own for own in found if own.improving_share or own.gaming_share]
     return Check(
         spec,
         int(rows),
         {str(rule): float(count / rows) for rule, count in zip(spec.rules, breaks, strict=True)},
-        {name: float(count / rows) for name, count in zip(actionable, outside, strict=True) if count},
-        tuple(name for name, count in zip(actionable, movers, strict=True) if not count),
+        {name: float(count / rows) for name, count in zip(names, outside, strict=True) if count},
+        tuple(names[column] for column in actions.changeable("all") if not movers[column]),
         None if policy is None else tuple(broken[:MOST_RELATIONS]),
         tuple(own.rule for own in found if not (own.improving_share or own.gaming_share))[:MOST_UNGUARDED],
     )
 
 
-def _count(referee: Referee, people: People) -> tuple[int, list[int], list[int], list[int]]:
-    budget, outside, movers = referee.spec.budget, [], []
-    for column, feature in enumerate(referee.slots.features):
-        if not feature.actionable:
-            continue
-        values = people.values[:, column]
-        ordinary = values[~referee.slots.in_state(column, values)]
-        if feature.categorical:
-            costs = switch_costs(feature) + np.diag(np.full(len(feature.levels), np.inf))
-            cheapest, beyond = costs.min(axis=1)[ordinary.astype(int)], ordinary[:0]
-        else:
-            low, high = referee.bounds(ordinary, column)
-            room, step = np.maximum(ordinary - low, high - ordinary), feature.step or 0.0
-            fits = whole_steps(room, ordinary, step) >= 1 if step else room > 0
-            cheapest = np.where(fits, step / referee.units[column], np.inf)
-            beyond = (ordinary < feature.min) | (ordinary > feature.max)
-        fees = [
-            feature.withhold_cost if len(ordinary) else None,
-            feature.disclose_cost if np.isnan(values).any() else None,
-        ]
-        outside.append(int(beyond.sum()))
-        movers.append(int(affordable(np.append(cheapest, [fee for fee in fees if fee]), budget).sum()))
+def _count(actions: ActionSet, referee: Referee, people: People) -> tuple[int, list[int], Any, Any]:
+    """Count the rows, those that break each rule and, by feature, those out of bounds or able to move."""
+    outside, movers = np.zeros((2, len(actions.columns)), int)
+    for action in actions.actions:
+        values = people.values[:, action.column]
+        movers[action.column] += affordable(action.least_cost(values), actions.budget).sum()
+    for shift in actions.shifts("all"):
+        values = people.values[:, shift.column]
+        amounts = values[origins(shift.feature, values) == 0]
+        outside[shift.column] = ((amounts < shift.limits.low) | (amounts > shift.limits.high)).sum()
     return len(people), count_breaks(referee, people), outside, movers

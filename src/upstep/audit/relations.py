@@ -11,7 +11,7 @@ from upstep.models.scorecard import Slots
 from upstep.people.encode import People
 from upstep.people.population import Population, Sample, scramble
 from upstep.policy.game import Game
-from upstep.response.moves import Referee
+from upstep.response.referee import Referee
 from upstep.spec import Rule, Spec, show
 from upstep.spec.conditions import quote
 

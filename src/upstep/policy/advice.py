@@ -16,8 +16,9 @@ from upstep.people.encode import People
 from upstep.people.referrals import UNREADABLE, Faults, Problems, Referrals
 from upstep.policy.game import Game
 from upstep.policy.plans import find_plans
+from upstep.response.actions import ActionSet
 from upstep.response.interface import check_using
-from upstep.response.moves import ROLES, Moves, Request, affordable, changed
+from upstep.response.moves import Moves, Request, affordable, changed
 from upstep.spec import Spec, match_key, suggest
 
 STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided", "referred")
@@ -43,7 +44,7 @@ class Wishes:
 
     def growth(self, spec: Spec) -> int:
         """Return how many times a table's memory its advice may need. A line takes about four cells'."""
-        lines = self.alternatives * len(spec.names(*ROLES[self.using]))
+        lines = self.alternatives * len(ActionSet(spec).changeable(self.using))
         return 2 + 4 * lines // len(spec.features)
 
     def __post_init__(self) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 from upstep.models.scorecard import Scorecard
 from upstep.people.encode import Encoder, People
 from upstep.response.interface import Response, make_response
-from upstep.response.moves import Moves, Referee, Request, affordable
+from upstep.response.moves import Moves, Request, affordable
+from upstep.response.referee import Referee
 from upstep.spec import Spec
 
 APPROVED, IMPROVES, GAMES, DENIED = range(4)

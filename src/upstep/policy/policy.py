@@ -42,7 +42,8 @@ from upstep.policy.evaluation import Evaluation, judge, play
 from upstep.policy.file import ModelFile, read_model
 from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
-from upstep.response.interface import ResponseName, Using, check_response, check_using
+from upstep.response.actions import Using
+from upstep.response.interface import ResponseName, check_response, check_using
 from upstep.spec import Spec, resolve
 
 Dialect = Literal["sqlite", "duckdb", "postgres", "postgresql"]

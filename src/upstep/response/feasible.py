@@ -8,11 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from upstep.models.scorecard import Scorecard, Slots
-from upstep.response import search
-from upstep.response.clauses import dragged, follower_units
-from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Moves, Referee, Request
-from upstep.response.problem import Model
-from upstep.response.records import EXACT_GAP, FINE_GAP, RULE_TOLERANCE, STRICT_GAP, Workspace, workspace
+from upstep.response.actions import ActionSet
+from upstep.response.moves import BUDGET_TOLERANCE, Moves, Request
+from upstep.response.referee import Referee
+from upstep.response.search import driver as search
+from upstep.response.search.clauses import dragged, follower_units
+from upstep.response.search.problem import ROLES, Model
+from upstep.response.search.records import (
+    EXACT_GAP,
+    FINE_GAP,
+    RULE_TOLERANCE,
+    STRICT_GAP,
+    Workspace,
+    workspace,
+)
 from upstep.threads import check_interrupt, parallel_map
 
 # The search gives up on a person after this many nodes times levers, which is about a second.
@@ -45,7 +54,7 @@ class FeasibleResponse:
     """Exact reach and cheapest moves, for any weights on one spec."""
 
     def __init__(self, slots: Slots, max_effort: int = MAX_EFFORT) -> None:
-        self.referee = Referee(slots)
+        self.actions, self.referee = ActionSet(slots.spec), Referee(slots)
         self.max_effort = max_effort
         self._followers = {
             using: dragged(self.referee, set(slots.spec.names(*roles))) for using, roles in ROLES.items()
@@ -131,7 +140,7 @@ class FeasibleResponse:
         excess: float = 0.0,
     ) -> tuple[float, bool]:
         """Return SCIP's own cost for one person, and whether it is proved. The workspace keeps its move."""
-        from upstep.response.general import solve_with_scip  # slow to import, and seldom needed
+        from upstep.response.scip import solve_with_scip  # slow to import, and seldom needed
 
         old = np.array(values[None], order="C")
         model = next(self._blocks(old, using))[0]

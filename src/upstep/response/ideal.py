@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from upstep.models.scorecard import Scorecard, Slots
-from upstep.response.moves import ROLES, Moves, Referee, Request, affordable
+from upstep.response.actions import KINDS, ActionSet
+from upstep.response.moves import Moves, Request, affordable
+from upstep.response.referee import Referee
 from upstep.spec import Spec
 
 if TYPE_CHECKING:
@@ -27,22 +29,14 @@ def has_closed_form(slots: Slots) -> bool:
     return not any(slots.features[column].actionable for column in slots.tabled)
 
 
-def cost_matrix(referee: Referee, using: str) -> np.ndarray:
-    """Return the paper's S in raw units, with zeros for the features that are not in use."""
-    matrix = np.eye(len(referee.units))
-    for columns, curvature in referee.blocks:
-        matrix[np.ix_(columns, columns)] = np.linalg.inv(curvature)
-    units = referee.units * [feature.role in ROLES[using] for feature in referee.slots.features]
-    return matrix * np.outer(units, units)
-
-
 class IdealResponse:
     """Reach is `budget·sqrt(wᵀSw)`, and the cheapest move is `need·Sw / wᵀSw`."""
 
     def __init__(self, slots: Slots) -> None:
         self.referee = Referee(Slots(without_limits(slots.spec)))
+        self.actions = ActionSet(self.referee.spec)
         self._closed_form = has_closed_form(slots)
-        self._matrices = {using: cost_matrix(self.referee, using) for using in ROLES}
+        self._matrices = {using: self.actions.cost_matrix(using) for using in KINDS}
 
     def reach(
         self, card: Scorecard, values: np.ndarray, using: str, budget: float, gap: float = 0.0

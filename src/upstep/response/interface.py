@@ -6,16 +6,18 @@ import numpy as np
 
 from upstep.errors import UpstepError
 from upstep.models.scorecard import Scorecard, Slots
-from upstep.response.moves import ROLES, Moves, Referee, Request
+from upstep.response.actions import KINDS, ActionSet
+from upstep.response.moves import Moves, Request
+from upstep.response.referee import Referee
 
 ResponseName = Literal["feasible", "ideal"]
-Using = Literal["all", "improvable", "manipulable"]
 
 
 class Response(Protocol):
     """How people answer a published rule."""
 
-    referee: Referee  # holds the limits that these people obey
+    actions: ActionSet  # what these people may do
+    referee: Referee  # which confirms that they did no more
 
     def reach(
         self, card: Scorecard, values: np.ndarray, using: str, budget: float, gap: float = 0.0
@@ -34,7 +36,7 @@ def check_response(name: str) -> None:
 
 
 def check_using(using: str) -> None:
-    if using not in ROLES:
+    if using not in KINDS:
         raise UpstepError(f'using must be "all", "improvable" or "manipulable", not {using!r}.')
 
 

@@ -15,6 +15,7 @@ from numba.core import event
 from upstep import progress
 from upstep.threads import check_interrupt
 
+Array = Any  # of records, which type checkers cannot see into
 F = TypeVar("F", bound=Callable[..., Any])
 
 _njit: Any = numba.njit  # its annotations leave out options that it takes

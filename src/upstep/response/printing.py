@@ -5,7 +5,9 @@ from itertools import product
 import numpy as np
 
 from upstep.models.scorecard import BLOCK_CELLS, Scorecard
-from upstep.response.moves import POWERS_OF_TEN, Moves, Referee, affordable
+from upstep.response.moves import Moves, affordable
+from upstep.response.referee import Referee
+from upstep.spec.decimals import POWERS_OF_TEN
 from upstep.threads import parallel_map
 
 PREMIUM = 1e-3  # rounding may raise a cost by this share

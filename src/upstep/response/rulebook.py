@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from upstep.models.scorecard import Slots
-from upstep.response.jit import inlined, kernel
-from upstep.response.records import CASE, FAR, STRICT_GAP, Array, record
+from upstep.response.jit import Array, inlined, kernel
+from upstep.response.search.records import CASE, FAR, STRICT_GAP, record
 from upstep.spec.conditions import ROUNDING
 from upstep.spec.rules import Membership, ParsedRule, Test
 

@@ -5,8 +5,9 @@ from itertools import product
 import numpy as np
 
 from upstep.models.scorecard import Scorecard
-from upstep.response.moves import Moves, Referee, changed
+from upstep.response.moves import Moves, changed
 from upstep.response.printing import ruled_columns
+from upstep.response.referee import Referee
 from upstep.spec.decimals import as_printed
 
 

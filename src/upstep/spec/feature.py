@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, FiniteFloat, model_validator
 
 from upstep.spec.document import Document
@@ -93,6 +94,48 @@ class Feature(Document):
     def changes_state(self) -> bool:
         """Whether the value can be disclosed or withheld."""
         return self.disclose_cost is not None or self.withhold_cost is not None
+
+    @property
+    def disclosed(self) -> float:
+        """The `disclose_value` as arrays hold it, or NaN if there is none."""
+        if self.disclose_value is None:
+            return math.nan
+        return float(self.position(self.disclose_value) if self.categorical else self.disclose_value)
+
+    @property
+    def greatest_change(self) -> tuple[float, float]:
+        """How far the feature may fall, and how far it may rise."""
+        most = math.inf if self.max_change is None else self.max_change
+        return (0 if self.direction == "up" else most), (0 if self.direction == "down" else most)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The least and the greatest value at which a move may end."""
+        least, most = self.valid or (-math.inf, math.inf)
+        return (
+            least if self.min is None else max(self.min, least),
+            most if self.max is None else min(self.max, most),
+        )
+
+    def switch_costs(self) -> np.ndarray:
+        """Return the cost from each level to each other: infinite where the spec forbids the switch."""
+        count = len(self.levels)
+        steps = np.arange(count) - np.arange(count)[:, None]
+        costs = np.full((count, count), np.inf)
+        if isinstance(self.switch_cost, dict):
+            for source, targets in self.switch_cost.items():
+                for target, cost in targets.items():
+                    costs[self.position(source), self.position(target)] = cost
+        elif self.switch_cost:
+            costs[:] = self.switch_cost * (np.abs(steps) if self.ordered else 1)
+        down, up = self.greatest_change
+        costs[(steps < -down) | (steps > up)] = np.inf
+        states = [self.position(code) for code in self.special]
+        costs[states, :] = costs[:, states] = np.inf
+        if self.other is not None:  # the pool of rare categories is not something that one can become
+            costs[:, self.position(self.other)] = np.inf
+        np.fill_diagonal(costs, 0)
+        return costs
 
     def position(self, level: object) -> int:
         """Return where a category stands in `levels`, however it is spelled."""

@@ -112,6 +112,11 @@ class Spec(Document):
     def parsed_rules(self) -> list[ParsedRule]:
         return [parse_rule(rule.when, rule.require, self.features) for rule in self.rules]
 
+    def move_rules(self) -> list[ParsedRule]:
+        """Return what a move must keep: the rules, and then the cases of the knock-outs."""
+        cases = (rule for knockout in self.refer for rule in knockout_rules(knockout.when, self.features))
+        return [*self.parsed_rules(), *cases]
+
     def knockouts(self) -> list[Condition]:
         """Return the condition of each `[[refer]]` rule."""
         return [parse_condition(knockout.when, self.features) for knockout in self.refer]

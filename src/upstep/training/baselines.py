@@ -15,7 +15,7 @@ from upstep.people.partitions import open_labelled
 from upstep.people.population import Population, Sample, load_population
 from upstep.policy.policy import Policy
 from upstep.response.interface import ResponseName
-from upstep.response.moves import Referee
+from upstep.response.referee import Referee
 from upstep.spec import Spec
 from upstep.training.design import Design
 from upstep.training.fit import one_blas_thread, publish, train, trainable_spec

@@ -6,8 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from upstep.response.ideal import cost_matrix
-from upstep.response.moves import BUDGET_TOLERANCE, ROLES, Referee, switch_costs, whole_steps
+from upstep.response.actions import ActionSet
+from upstep.response.moves import BUDGET_TOLERANCE
+from upstep.response.referee import Referee
+from upstep.spec.decimals import whole_steps
 from upstep.threads import check_interrupt
 from upstep.training.design import Block, Design
 
@@ -28,7 +30,9 @@ def cost_metric(design: Design, referee: Referee, using: str) -> np.ndarray:
     columns, places = [block.column for block in blocks], [block.span.start for block in blocks]
     deviations = np.array([block.deviation for block in blocks])
     metric = np.zeros((design.size, design.size))
-    own = cost_matrix(referee, using)[np.ix_(columns, columns)] / np.outer(deviations, deviations)
+    own = ActionSet(referee.spec).cost_matrix(using)[np.ix_(columns, columns)] / np.outer(
+        deviations, deviations
+    )
     metric[np.ix_(places, places)] = own.astype(np.float32)
     return metric
 
@@ -146,13 +150,13 @@ def _rooms(referee: Referee, column: int, values: np.ndarray) -> np.ndarray:
 
 def _menu(design: Design, referee: Referee, block: Block, table: np.ndarray, using: str) -> _Menu | None:
     feature, values = design.slots.features[block.column], table[:, block.column]
-    moves = feature.role in ROLES[using]
+    moves = using in ("all", feature.role)
     if block.column not in design.slots.tabled or not feature.actionable:
         return None
     ordinary = ~design.slots.in_state(block.column, values)
     options: list[tuple[float, np.ndarray]] = []  # a value to move to, and each person's cost for that
     if moves and feature.categorical:
-        costs = switch_costs(feature)[np.nan_to_num(values).astype(int)]
+        costs = feature.switch_costs()[np.nan_to_num(values).astype(int)]
         options += [(level, np.where(ordinary, own, np.inf)) for level, own in enumerate(costs.T)]
     elif moves and not feature.linear:
         down, up = _rooms(referee, block.column, values)

@@ -7,7 +7,6 @@ import numpy as np
 from upstep.people.encode import People
 from upstep.policy.evaluation import group_codes
 from upstep.policy.game import Game
-from upstep.response.ideal import cost_matrix
 from upstep.spec import match_key
 from upstep.training.goal import limits
 from upstep.training.settings import Settings
@@ -213,7 +212,7 @@ def _widest_gap(groups: dict[tuple[str, str], np.ndarray], cuts: int) -> np.ndar
 
 def _forbidden_rate(game: Game) -> float:
     """Return how far an ideal mover goes in forbidden ways, in unit_change, for each unit of shortfall."""
-    direction = cost_matrix(game.referee, "all") @ game.card.slopes
+    direction = game.response.actions.cost_matrix("all") @ game.card.slopes
     signs = np.array(
         [{"up": -1, "down": 1}.get(f.direction or "", 0) * f.actionable for f in game.card.slots.features]
     )

@@ -16,7 +16,7 @@ import numpy as np
 
 from upstep.people.encode import People
 from upstep.response.ideal import has_closed_form
-from upstep.response.moves import Referee
+from upstep.response.referee import Referee
 from upstep.training.design import Design
 from upstep.training.reaches import NormReach, Reach, RelaxedReach, SmoothReach, cost_metric
 

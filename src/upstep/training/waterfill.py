@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from upstep.response.jit import inlined, vector_kernel
-from upstep.response.records import Array
+from upstep.response.jit import Array, inlined, vector_kernel
 
 LANES = 256  # people handled together; every inner loop runs over them, so that it vectorises
 OCTAVES, HALVINGS = 20, 10

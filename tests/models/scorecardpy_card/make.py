@@ -3,7 +3,7 @@
 scorecardpy does not run on pandas 3, so the tests read what this script left. To run it again:
 
     uv run --no-project --with scorecardpy==0.1.9.7 --with "pandas<2.2" --with "numpy<2" \
-        --with "setuptools<80" tests/scorecardpy_card/make.py
+        --with "setuptools<80" tests/models/scorecardpy_card/make.py
 """
 
 from pathlib import Path

@@ -8,13 +8,22 @@ sweep.py can try all that is left of it.
 
 import numpy as np
 
-from upstep.response.branching import FRACTION, NOTHING, RULE, SEGMENTS, TROUBLE, branch, find_flaw, find_jump
-from upstep.response.incumbent import beats, keep, promise
-from upstep.response.jit import inlined, kernel
-from upstep.response.person import lay_out, read_off
-from upstep.response.pricing import couple, respond, snap, totals
-from upstep.response.quadratic import INFEASIBLE, SOLVED
-from upstep.response.records import (
+from upstep.response.jit import Array, inlined, kernel
+from upstep.response.search.branching import (
+    FRACTION,
+    NOTHING,
+    RULE,
+    SEGMENTS,
+    TROUBLE,
+    branch,
+    find_flaw,
+    find_jump,
+)
+from upstep.response.search.incumbent import beats, keep, promise
+from upstep.response.search.person import lay_out, read_off
+from upstep.response.search.pricing import couple, respond, snap, totals
+from upstep.response.search.quadratic import INFEASIBLE, SOLVED
+from upstep.response.search.records import (
     BEST,
     EXACT_GAP,
     EXEMPT,
@@ -22,12 +31,11 @@ from upstep.response.records import (
     FINE_GAP,
     PINNED,
     UNCHOSEN,
-    Array,
     Problem,
     Workspace,
 )
-from upstep.response.sweep import sweep
-from upstep.response.trimming import trim
+from upstep.response.search.sweep import sweep
+from upstep.response.search.trimming import trim
 
 TOP_PRICE = 1e60  # as good as infinite
 LINKED_PRICE = 1e7  # the most that a quadratic program can bear, times its steepest slope

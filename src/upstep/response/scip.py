@@ -8,15 +8,8 @@ from typing import Any
 import numpy as np
 from pyscipopt import Model, quicksum
 
-from upstep.response.records import (
-    FAR,
-    FINE_GAP,
-    LINEAR,
-    PINNED,
-    WHOLE_TOLERANCE,
-    Problem,
-    Workspace,
-)
+from upstep.response.search.records import FAR, FINE_GAP, LINEAR, PINNED, Problem, Workspace
+from upstep.spec.decimals import WHOLE_TOLERANCE
 from upstep.threads import POLL_SECONDS, result_of
 
 MAGNIFIED = 1000  # rules are scaled up, so that SCIP's tolerance cannot close the gap that stands for `<`

@@ -3,9 +3,9 @@
 On paper such a move scores the margin itself, and rounding approves some and denies others.
 """
 
-from upstep.response.jit import helper
-from upstep.response.person import term_at, value_at
-from upstep.response.records import Array, Problem, Workspace
+from upstep.response.jit import Array, helper
+from upstep.response.search.person import term_at, value_at
+from upstep.response.search.records import Problem, Workspace
 
 VALUES, BEFORE, AFTER = range(3)  # each person's rows of `Workspace.terms`, with an entry a feature
 

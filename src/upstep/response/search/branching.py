@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from upstep.response.jit import helper, inlined
-from upstep.response.pricing import allows, extent, is_counted, tighten
-from upstep.response.records import (
+from upstep.response.jit import Array, helper, inlined
+from upstep.response.search.pricing import allows, extent, is_counted, tighten
+from upstep.response.search.records import (
     EXEMPT,
     FAR,
     LINEAR,
     ROW_NOISE,
     RULE_TOLERANCE,
     UNCHOSEN,
-    Array,
     Problem,
     Workspace,
 )
-from upstep.response.ties import rounds_to_denial
+from upstep.response.search.ties import rounds_to_denial
 
 # What to branch on. Each kind comes with the index of a clause, an earlier plan or a lever.
 NOTHING, RULE, REPEAT, COUNT, FRACTION, SEGMENTS, STEPS, DENIED, TROUBLE = range(9)

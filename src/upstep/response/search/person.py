@@ -2,18 +2,9 @@
 
 import numpy as np
 
-from upstep.response.jit import inlined
-from upstep.response.records import (
-    DIGITS,
-    FAR,
-    LAST_POWER,
-    STRICT_GAP,
-    SUM_ERROR,
-    WHOLE_TOLERANCE,
-    Array,
-    Problem,
-    Workspace,
-)
+from upstep.response.jit import Array, inlined
+from upstep.response.search.records import FAR, STRICT_GAP, Problem, Workspace
+from upstep.spec.decimals import DIGITS, LAST_POWER, SUM_ERROR, WHOLE_TOLERANCE
 
 FOLLOWER_RANGE = (
     1e6  # in the unit that its rules give it: far enough for any rule, near enough to keep precision

@@ -6,8 +6,8 @@ a higher total, so each price gives a bound, and gain and cost both rise with th
 
 import numpy as np
 
-from upstep.response.jit import helper, inlined
-from upstep.response.quadratic import (
+from upstep.response.jit import Array, helper, inlined
+from upstep.response.search.quadratic import (
     FORCE,
     GROUP,
     HIGH,
@@ -24,17 +24,8 @@ from upstep.response.quadratic import (
     most_violated,
     solve_group,
 )
-from upstep.response.records import (
-    FAR,
-    LINEAR,
-    RULE_TOLERANCE,
-    SEVERAL,
-    UNCHOSEN,
-    WHOLE_TOLERANCE,
-    Array,
-    Problem,
-    Workspace,
-)
+from upstep.response.search.records import FAR, LINEAR, RULE_TOLERANCE, SEVERAL, UNCHOSEN, Problem, Workspace
+from upstep.spec.decimals import WHOLE_TOLERANCE
 
 
 @inlined

@@ -1,7 +1,7 @@
 """The best move so far, and the bar that it sets for the rest of the search."""
 
-from upstep.response.jit import inlined
-from upstep.response.records import BEST, Array, Workspace
+from upstep.response.jit import Array, inlined
+from upstep.response.search.records import BEST, Workspace
 
 
 @inlined

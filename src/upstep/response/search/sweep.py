@@ -7,11 +7,11 @@ Under `max_changes`, each change also pays a *toll*: the profit of the best one 
 
 import numpy as np
 
-from upstep.response.branching import NOTHING, find_flaw, moved
-from upstep.response.incumbent import beats, keep, promise
-from upstep.response.jit import inlined
-from upstep.response.pricing import is_counted, totals
-from upstep.response.records import Array, Problem, Workspace
+from upstep.response.jit import Array, inlined
+from upstep.response.search.branching import NOTHING, find_flaw, moved
+from upstep.response.search.incumbent import beats, keep, promise
+from upstep.response.search.pricing import is_counted, totals
+from upstep.response.search.records import Problem, Workspace
 
 TRIES_A_LEVER = 200  # after this many, branching takes over with the best move found
 

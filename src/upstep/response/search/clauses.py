@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from upstep.response.moves import Referee
+from upstep.response.referee import Referee
 from upstep.spec.conditions import Inequality
 from upstep.spec.rules import Cases, ParsedRule, Test
 

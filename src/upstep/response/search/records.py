@@ -10,11 +10,11 @@ A *clause* is a rule as the search sees it: at least one of its *cases* must hol
 *group*.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-Array = Any  # of records, which type checkers cannot see into
+from upstep.response.jit import Array
 
 
 def record(floats: str = "", integers: str = "", flags: str = "") -> np.dtype:
@@ -68,9 +68,6 @@ EXACT_GAP, FINE_GAP = 1e-9, 7e-4
 STRICT_GAP = 1e-7  # in cost units: how far past a strict inequality or an open end a move lands
 RULE_TOLERANCE = 1e-8  # in cost units: the most that solving for a row may miss it by
 ROW_NOISE = 1e-12  # in cost units: a point that misses a row by more is solved for again, if it can be
-WHOLE_TOLERANCE = 1e-9  # in steps: this near a whole number of them is that number
-DIGITS, LAST_POWER = 15, 1e22  # the decimal digits, and the power of ten, that a float holds exactly
-SUM_ERROR = 1e-15  # of the sizes of two decimals: the most by which their float sum misses their true one
 
 
 class Problem(NamedTuple):

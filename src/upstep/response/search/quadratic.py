@@ -9,8 +9,7 @@ its optimality conditions afresh in place of updating a factorisation.
 
 import numpy as np
 
-from upstep.response.jit import helper, inlined
-from upstep.response.records import Array
+from upstep.response.jit import Array, helper, inlined
 
 # The rows of `Workspace.vectors`. The first group has an entry a lever, the second an entry an active row.
 Z, LOW, HIGH, SLOPE, SIDE, FORCE, NORMAL, Z_RATE, FORCE_RATE = range(9)

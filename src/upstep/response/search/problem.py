@@ -8,14 +8,20 @@ from math import gcd, lcm
 import numpy as np
 
 from upstep.models.scorecard import Slots, written_edge
-from upstep.response import records
-from upstep.response.clauses import Clause, make_clauses
-from upstep.response.moves import ROLES, Referee, allowed_change, allowed_range, switch_costs
-from upstep.response.records import FOLLOWER_CURVE, LINEAR, NOBODY, SEVERAL, Problem
+from upstep.response.jit import Array
+from upstep.response.referee import Referee
 from upstep.response.rulebook import LIMIT, Sides, scale
+from upstep.response.search import records
+from upstep.response.search.clauses import Clause, make_clauses
+from upstep.response.search.records import FOLLOWER_CURVE, LINEAR, NOBODY, SEVERAL, Problem
 from upstep.spec import Feature
 from upstep.spec.rules import Membership
 
+ROLES: dict[str, tuple] = {
+    "all": ("improvable", "manipulable"),
+    "improvable": ("improvable",),
+    "manipulable": ("manipulable",),
+}
 FINE_STEPS = 1000  # from this many steps on, a lever is fine; see FINE_GAP
 LEAST_QUANTUM = 1e-3  # a cost²: beside a smaller one, what the search charges followers would count
 
@@ -143,11 +149,11 @@ class Model:
                 )
                 holder = next(place for place, piece in enumerate(own) if piece[0] <= value <= piece[1])  # type: ignore[operator]
                 lever["disclosed"], lever["disclosed_piece"] = value, len(pieces) + holder
-            lever["down"], lever["up"] = allowed_change(feature) if moves else (0, 0)
+            lever["down"], lever["up"] = feature.greatest_change if moves else (0, 0)
             _describe(lever, feature, self._units.get(name, 1.0))
             if feature.categorical:
                 lever["switches"] = sum(map(len, switches))
-                switches.append(switch_costs(feature).ravel() ** 2)
+                switches.append(feature.switch_costs().ravel() ** 2)
             pieces += own
         return levers, np.array(pieces, records.PIECE), np.concatenate(switches)
 
@@ -182,7 +188,7 @@ class Model:
         return np.array(clauses, records.CLAUSE), np.array(cases[1:], records.CASE)
 
 
-def _describe(lever: records.Array, feature: Feature, unit: float) -> None:
+def _describe(lever: Array, feature: Feature, unit: float) -> None:
     lever["category"], lever["follower"] = feature.categorical, feature.follows
     lever["whole"] = feature.categorical or bool(feature.step)
     lever["size"] = feature.step or unit
@@ -190,7 +196,7 @@ def _describe(lever: records.Array, feature: Feature, unit: float) -> None:
     lever["curve"] = (
         0 if feature.categorical else lever["scale"] ** 2 * (FOLLOWER_CURVE if feature.follows else 1)
     )
-    lever["low"], lever["high"] = allowed_range(feature)
+    lever["low"], lever["high"] = feature.span
     lever["stretch"] = 1.0
     many = lever["high"] - lever["low"] >= FINE_STEPS * lever["size"]
     lever["fine"] = bool(feature.step) and feature.actionable and many and lever["scale"] < 0.05

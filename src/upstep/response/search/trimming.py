@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from upstep.response.branching import NOTHING, find_flaw, moved
-from upstep.response.jit import inlined
-from upstep.response.pricing import totals
-from upstep.response.records import BEST, Array, Problem, Workspace
+from upstep.response.jit import Array, inlined
+from upstep.response.search.branching import NOTHING, find_flaw, moved
+from upstep.response.search.pricing import totals
+from upstep.response.search.records import BEST, Problem, Workspace
 
 
 @inlined

@@ -1,0 +1,1 @@
+"""The compiled branch and bound behind feasible people. Start at driver.py."""
