@@ -1,6 +1,8 @@
+import os
 import shlex
 import tomllib
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -66,7 +68,8 @@ def upstep(capsys):
 
     def run(line, status=0):
         try:
-            main(shlex.split(line))
+            with mock.patch.dict(os.environ):  # a command sets the sizes of thread pools there
+                main(shlex.split(line))
             code = 0
         except SystemExit as stop:
             code = stop.code or 0

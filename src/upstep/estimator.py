@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from upstep import threads
 from upstep.errors import UpstepError
 from upstep.people.frames import aligned, as_records, column_names, has_names
 from upstep.people.labels import ClassWeight, is_favorable, label_key
@@ -57,6 +58,8 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         The share of people who respond at all.
     budget_range
         A lowest and a highest budget. The worst objective over them is maximised.
+    n_jobs
+        How many threads to fit and predict on. None or -1 is all cores, and -2 all but one.
 
     Attributes
     ----------
@@ -82,6 +85,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         goal: Goal | None = None,
         responsive_share: float = 1.0,
         budget_range: tuple[float, float] | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.spec = spec
         self.recourse_weight = recourse_weight
@@ -92,6 +96,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         self.goal = goal
         self.responsive_share = responsive_share
         self.budget_range = budget_range
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, client: Any = None) -> Self:
         """Train on any table that `Policy` takes. Without `y`, the labels are the spec's label column."""
@@ -111,8 +116,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
             spec = spec.replace(
                 favorable=labels.tolist()[-1] if labels.dtype.kind != "M" else str(labels[-1])
             )
-        table = open_labelled(X, y, sample_weight, spec, client)
-        result = fit(load_population(table, spec, labelled=True), settings)
+        with threads.limit(self.n_jobs):
+            table = open_labelled(X, y, sample_weight, spec, client)
+            result = fit(load_population(table, spec, labelled=True), settings)
         self._adopt(result.policy, labels)
         self.objective_, self.threshold_gap_ = result.objective, result.threshold_gap
         return self
@@ -136,7 +142,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
     def favorable_probability(self, X: Any) -> np.ndarray:
         """Return the calibrated chance of a favorable label, for unmoved rows and without class weights."""
         check_is_fitted(self)
-        return self.policy_.favorable_probability(self._rows(X))
+        return self.policy_.favorable_probability(self._rows(X), n_jobs=self.n_jobs)
 
     def evaluate(self, X: Any, y: Any = None, sample_weight: Any = None) -> Evaluation:
         """Return the policy's figures after people respond, under this estimator's class weights."""
@@ -144,7 +150,9 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         X, policy = self._rows(X), self.policy_
         if y is not None and not is_lazy(y) and self._pooled and np.asarray(y).dtype == bool:
             policy = policy.with_spec(favorable=True)
-        return policy.evaluate(X, y, sample_weight=sample_weight, class_weight=self.class_weight)
+        return policy.evaluate(
+            X, y, sample_weight=sample_weight, class_weight=self.class_weight, n_jobs=self.n_jobs
+        )
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return accuracy after gaming, under this estimator's class weights."""
@@ -214,7 +222,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.policy_.score(self._rows(X))
+        return self.policy_.score(self._rows(X), n_jobs=self.n_jobs)
 
 
 def _column(X: Any, name: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from upstep import threads
 from upstep.audit import breakdown
 from upstep.audit.measures import Measures, measure_sample
 from upstep.display import Grid, Result, number, percent
@@ -137,12 +138,18 @@ def audit_policy(
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
     client: Any = None,
+    n_jobs: int | None = None,
 ) -> Audit:
     """Audit a trained or imported policy on labelled rows, by default on the population as given."""
-    spec, people = policy.labelled(X, y, sample_weight, client)
-    setting = {"response": policy.response, "budget": spec.budget, "recourse_weight": policy.recourse_weight}
-    evaluation = judge(
-        people.map(partial(play, policy.game, spec.budget), "Evaluating"), spec, class_weight, **setting
-    )
-    measures = summarise(people, spec).sample.apply(partial(measure_sample, policy, spec, class_weight))
+    with threads.limit(n_jobs):
+        spec, people = policy.labelled(X, y, sample_weight, client)
+        setting = {
+            "response": policy.response,
+            "budget": spec.budget,
+            "recourse_weight": policy.recourse_weight,
+        }
+        evaluation = judge(
+            people.map(partial(play, policy.game, spec.budget), "Evaluating"), spec, class_weight, **setting
+        )
+        measures = summarise(people, spec).sample.apply(partial(measure_sample, policy, spec, class_weight))
     return Audit(policy, evaluation, measures)

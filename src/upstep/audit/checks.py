@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import tomli_w
 
+from upstep import threads
 from upstep.audit.relations import Relation, count_breaks, find_relations
 from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_feature, describe_game
 from upstep.display import Grid, Result, percent
@@ -102,11 +103,12 @@ class Check(Result):
         return grids
 
 
-def check(subject: Spec | Policy, X: Any, *, client: Any = None) -> Check:
+def check(subject: Spec | Policy, X: Any, *, client: Any = None, n_jobs: int | None = None) -> Check:
     """Check a spec against a table, which needs no labels. Given a policy, check its advice too."""
     spec = subject if isinstance(subject, Spec) else subject.spec
-    population = load_population(open_table(X, Columns.of(spec), client=client), spec, labelled=False)
-    return check_population(population, None if isinstance(subject, Spec) else subject)
+    with threads.limit(n_jobs):
+        population = load_population(open_table(X, Columns.of(spec), client=client), spec, labelled=False)
+        return check_population(population, None if isinstance(subject, Spec) else subject)
 
 
 def check_population(population: Population, policy: Policy | None) -> Check:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from upstep import threads
 from upstep.display import Grid, Result, percent
 from upstep.files.part import Part
 from upstep.people.encode import Encoder
@@ -52,15 +53,17 @@ def compare(
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
     client: Any = None,
+    n_jobs: int | None = None,
 ) -> Comparison:
     """Judge each policy with its own spec's people, on the labels, weights and λ of the new one."""
     features = incumbent.spec.features | new.spec.features
     both = new.spec.model_copy(update={"features": features})  # a feature of one may be a group of the other
-    table = open_labelled(X, y, sample_weight, both, client, needs_weights=False)
-    labelled = discover(table, new.spec, features=False)
-    shared = {key: getattr(labelled, key) for key in ("label", "favorable", "weight", "groups")}
-    encoders = [Encoder(policy.spec.model_copy(update=shared)) for policy in (incumbent, new)]
-    results = list(table.map(partial(_play_both, [incumbent.game, new.game], encoders), "Comparing"))
+    with threads.limit(n_jobs):
+        table = open_labelled(X, y, sample_weight, both, client, needs_weights=False)
+        labelled = discover(table, new.spec, features=False)
+        shared = {key: getattr(labelled, key) for key in ("label", "favorable", "weight", "groups")}
+        encoders = [Encoder(policy.spec.model_copy(update=shared)) for policy in (incumbent, new)]
+        results = list(table.map(partial(_play_both, [incumbent.game, new.game], encoders), "Comparing"))
     old, fresh = (
         judge(
             (result[0][side] for result in results),

@@ -23,7 +23,6 @@ from upstep.response.moves import BUDGET_TOLERANCE, Moves, affordable, changed
 from upstep.spec import Spec, match_key
 from upstep.training.baselines import regression
 from upstep.training.design import Design
-from upstep.training.fit import one_blas_thread
 
 COST_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 RESPONSIVE_SHARES = (0.0, 0.5, 1.0)
@@ -240,8 +239,7 @@ def _improvement(
     design = Design(policy.card.slots, measure(policy.spec, people), people)
     honest = ~design.of_role("manipulable")
     matrix = design.matrix(people.values)[honest].T.astype(float)
-    with one_blas_thread():
-        model = regression(matrix, people.favorable, people.weights / people.weights.mean())
+    model = regression(matrix, people.favorable, people.weights / people.weights.mean())
     before, after = (
         expit(rows @ model[:-1] + model[-1])
         for rows in (matrix[improvers], design.matrix(improved)[honest].T)

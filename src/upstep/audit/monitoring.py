@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from upstep import threads
 from upstep.audit.batch import BatchCounts, count_batch
 from upstep.audit.significance import difference, rise, stability_index
 from upstep.display import Grid, Result, number, percent
@@ -134,7 +135,9 @@ class Monitoring(Result):
         return [*said, f"An unchanged population raises an alarm at most {rate} of the time."]
 
 
-def monitor(policy: Policy, X: Any, *, false_alarm_rate: float = 0.01, client: Any = None) -> Monitoring:
+def monitor(
+    policy: Policy, X: Any, *, false_alarm_rate: float = 0.01, client: Any = None, n_jobs: int | None = None
+) -> Monitoring:
     """Test a batch, which needs no labels, against the reference that the model stores.
 
     If the batch has the spec's weight column, its rows are weighted.
@@ -144,8 +147,11 @@ def monitor(policy: Policy, X: Any, *, false_alarm_rate: float = 0.01, client: A
         raise ModelError("this model has no reference to compare with. Import it again with reference data.")
     if not 0 < false_alarm_rate < 1:
         raise UpstepError(f"false_alarm_rate must be between 0 and 1, not {false_alarm_rate}.")
-    table = open_table(X, Columns.of(spec, (), [spec.weight]), client=client)
-    batch = reduce(BatchCounts.__add__, table.map(partial(count_batch, policy.card, reference), "Monitoring"))
+    with threads.limit(n_jobs):
+        table = open_table(X, Columns.of(spec, (), [spec.weight]), client=client)
+        batch = reduce(
+            BatchCounts.__add__, table.map(partial(count_batch, policy.card, reference), "Monitoring")
+        )
     batch.unread.stop_if_most_failed()
     if not batch.outcomes.any():
         raise DataError("the table has no rows, or every weight is zero.")

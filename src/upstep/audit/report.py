@@ -36,6 +36,7 @@ def report(
     individuals: int = 0,
     title: str = "Model report",
     client: Any = None,
+    n_jobs: int | None = None,
 ) -> str:
     """Audit a policy and return the page, writing it to `out` if given.
 
@@ -43,7 +44,7 @@ def report(
     """
     if individuals not in range(MOST_INDIVIDUALS + 1):
         raise UpstepError(f"individuals must be from 0 to {MOST_INDIVIDUALS}, not {individuals}.")
-    rows = {"sample_weight": sample_weight, "class_weight": class_weight, "client": client}
+    rows = {"sample_weight": sample_weight, "class_weight": class_weight, "client": client, "n_jobs": n_jobs}
     audit = audit_policy(policy, X, y, **rows)
     drawings = {
         "outcomes": partial(plots.plot_outcomes, audit),
@@ -58,7 +59,7 @@ def report(
     readings = [[name, describe_feature(feature, spec.budget)] for name, feature in spec.features.items()]
     advised = []
     if individuals:
-        advice = policy.flipsets(X, max_changes=3, alternatives=2, client=client)
+        advice = policy.flipsets(X, max_changes=3, alternatives=2, client=client, n_jobs=n_jobs)
         advised = [advice[int(row)] for row in advice.denied[:individuals]]
     templates = Environment(
         loader=PackageLoader("upstep.audit", "."),

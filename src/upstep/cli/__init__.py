@@ -7,6 +7,7 @@ from typing import Any
 from cyclopts import App, Group, Parameter
 
 from upstep.cli import auditing, building, choosing, importing, learning, serving
+from upstep.cli.jobs import with_jobs
 from upstep.cli.terminal import running
 
 
@@ -34,7 +35,8 @@ _COMMANDS: dict[str, list[Any]] = {
 for _order, (_title, _functions) in enumerate(_COMMANDS.items()):
     _group = Group(_title, sort_key=_order)
     for _place, _function in enumerate(_functions):
-        app.command(_function, name=_function.__name__.rstrip("_"), group=_group, sort_key=_place)
+        _command = _function if _function is serving.export else with_jobs(_function)
+        app.command(_command, name=_function.__name__.rstrip("_"), group=_group, sort_key=_place)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-from upstep import progress
+from upstep import progress, threads
 from upstep.errors import UpstepError
 from upstep.files.columns import Columns
 from upstep.files.opening import open_files
@@ -44,7 +44,8 @@ class OnCluster(Partitions[T]):
 
     def pool(self, pick: Callable[[T], U], combine: Callable[[list[U]], V]) -> Partitions[V]:
         return OnCluster(
-            self.client, [self.client.submit(combine, self._submit(pick, self.parts), pure=False)]
+            self.client,
+            [self.client.submit(partial(_call, combine), self._submit(pick, self.parts), pure=False)],
         )
 
     def _submit(self, function: Callable[[Any], Any], parts: list[Any]) -> list[Any]:
@@ -95,7 +96,9 @@ def open_on_cluster(
 
 
 def _call(function: Callable[[T], U], part: T) -> U:
-    return function(part)
+    """Run a task on one thread, since Dask shares the cores among tasks."""
+    with threads.limit(1):
+        return function(part)
 
 
 def _read_frame(wanted: Columns, names: list[str], frame: Any) -> Part:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import polars as pl
 
+from upstep import threads
 from upstep.display import Grid, Result
 from upstep.errors import DataError, ModelError, UpstepError
 from upstep.files.columns import Columns
@@ -56,7 +57,8 @@ class Policy(Result):
 
     Wherever a method takes a table `X`, that is a pandas, polars or Arrow frame, a dict or a list of dicts,
     an array in spec order, a path (a file, a folder or a glob), a `Source` or a Dask frame. With a
-    `dask.distributed` `client`, the work is done on its workers.
+    `dask.distributed` `client`, the work is done on its workers. `n_jobs` is how many threads to work on
+    here: all cores by default, or counted back from -1 as in scikit-learn. Results do not depend on it.
     """
 
     card: Scorecard
@@ -175,35 +177,53 @@ class Policy(Result):
         spec = resolve(self.spec.replace(**changes), None)
         return replace(self, card=make_scorecard(spec, self.weights, self.intercept))
 
-    def score(self, X: Any, *, client: Any = None) -> np.ndarray:
+    def score(self, X: Any, *, client: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Return each row's score, or NaN if it is referred. Approval takes 0 or more."""
-        return np.concatenate(strictly(self._open(X, client).map(partial(part_scores, self.game), "Scoring")))
+        with threads.limit(n_jobs):
+            return np.concatenate(
+                strictly(self._open(X, client).map(partial(part_scores, self.game), "Scoring"))
+            )
 
-    def decide(self, X: Any, *, client: Any = None) -> np.ndarray:
+    def decide(self, X: Any, *, client: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Return whether each row is approved as it stands.
 
         A referred row is not, and brings a warning. A cell that cannot be read is an error here, since
         False would pass for a denial; `decisions` refers its row.
         """
-        return np.concatenate(
-            strictly(self._open(X, client).map(partial(part_approvals, self.game), "Deciding"))
-        )
+        with threads.limit(n_jobs):
+            return np.concatenate(
+                strictly(self._open(X, client).map(partial(part_approvals, self.game), "Deciding"))
+            )
 
-    def favorable_probability(self, X: Any, *, client: Any = None) -> np.ndarray:
+    def favorable_probability(self, X: Any, *, client: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Return the calibrated chance of a favorable label, for people who have not moved."""
         if self.calibration is None:
             raise ModelError("this policy was not trained by upstep, so it has no calibrated probabilities.")
-        log_odds = self.calibration.slope * self.score(X, client=client) + self.calibration.intercept
+        log_odds = (
+            self.calibration.slope * self.score(X, client=client, n_jobs=n_jobs) + self.calibration.intercept
+        )
         return 0.5 + 0.5 * np.tanh(log_odds / 2)
 
     def decisions(
-        self, X: Any, *, reasons: ReasonMethod | None = "cutoff", client: Any = None
+        self,
+        X: Any,
+        *,
+        reasons: ReasonMethod | None = "cutoff",
+        client: Any = None,
+        n_jobs: int | None = None,
     ) -> pl.DataFrame:
         """Return each row's ID, decision, score, problem if referred, and up to four reasons if denied."""
-        return pl.concat(self._decision_frames(X, reasons, client))
+        with threads.limit(n_jobs):
+            return pl.concat(self._decision_frames(X, reasons, client))
 
     def write_decisions(
-        self, X: Any, path: Path, *, reasons: ReasonMethod | None = "cutoff", client: Any = None
+        self,
+        X: Any,
+        path: Path,
+        *,
+        reasons: ReasonMethod | None = "cutoff",
+        client: Any = None,
+        n_jobs: int | None = None,
     ) -> dict[str, int]:
         """Stream `decisions` to a file, in bounded memory. Return how many got each decision."""
         counts = {"approved": 0, "denied": 0, "referred": 0}
@@ -213,10 +233,13 @@ class Policy(Result):
                 counts[name] += int((frame["decision"] == decision).sum())
             return frame
 
-        write_table(path, map(counted, self._decision_frames(X, reasons, client)))
+        with threads.limit(n_jobs):
+            write_table(path, map(counted, self._decision_frames(X, reasons, client)))
         return counts
 
-    def respond(self, X: Any, using: Using = "all", budget: float | None = None) -> Any:
+    def respond(
+        self, X: Any, using: Using = "all", budget: float | None = None, *, n_jobs: int | None = None
+    ) -> Any:
         """Return a table in memory as it stands after everyone's exact best response."""
         check_using(using)
         if isinstance(X, str | PathLike):
@@ -227,7 +250,8 @@ class Policy(Result):
             strictly((own, own.referrals) for own in map(self.game.encoder, parts)),
         )
         old = np.concatenate([people.values for people in everyone])
-        new = np.concatenate([self.game.respond(people, using, budget) for people in everyone])
+        with threads.limit(n_jobs):
+            new = np.concatenate([self.game.respond(people, using, budget) for people in everyone])
         return with_values(X, self.spec, old, new)
 
     def flipsets(
@@ -242,6 +266,7 @@ class Policy(Result):
         margin: float = 0.0,
         time_limit: float = 10.0,
         client: Any = None,
+        n_jobs: int | None = None,
     ) -> Flipsets:
         """Return each denied person's cheapest change that wins approval, at any cost.
 
@@ -264,13 +289,16 @@ class Policy(Result):
         """
         masks = frozen_masks(frozen, self.spec)
         wishes = Wishes(using, max_changes, alternatives, margin, time_limit, masks, frozen_column)
-        result = Flipsets(self.game, list(self._advise(X, wishes, part_advice, client)))
+        with threads.limit(n_jobs):
+            result = Flipsets(self.game, list(self._advise(X, wishes, part_advice, client)))
         for name, mask in masks.items():
             if not isinstance(mask, bool) and len(mask) != len(result):
                 raise DataError(f"frozen[{name!r}] has {len(mask):,} values for {len(result):,} rows.")
         return result
 
-    def write_flipsets(self, X: Any, path: Path, *, client: Any = None, **options: Any) -> dict[str, int]:
+    def write_flipsets(
+        self, X: Any, path: Path, *, client: Any = None, n_jobs: int | None = None, **options: Any
+    ) -> dict[str, int]:
         """Stream `flipsets(X, **options)` to a file, in bounded memory. Return how many have each status."""
         wishes = Wishes.of(self.spec, **options)
         counts = np.zeros(len(STATUSES), int)
@@ -279,7 +307,8 @@ class Policy(Result):
             counts[:] += result[1]
             return result[0]
 
-        write_table(path, map(counted, self._advise(X, wishes, part_advice_frame, client)))
+        with threads.limit(n_jobs):
+            write_table(path, map(counted, self._advise(X, wishes, part_advice_frame, client)))
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 
     def explain(
@@ -289,15 +318,17 @@ class Policy(Result):
         *,
         id: object = None,
         reasons: ReasonMethod = "cutoff",
+        n_jobs: int | None = None,
         **options: Any,
     ) -> Explanation:
         """Explain one person, picked by row (from 0) or by ID. `options` are those of `flipsets`."""
         wishes = Wishes.of(self.spec, **{"alternatives": 3} | options)
         if id is not None and self.spec.id is None:
             raise UpstepError("the spec names no id column, so pick the person by row.")
-        table = self._open(X, None, wishes.frozen_column, self.spec.id if id is not None else None)
-        part = find_person(table, self.spec, row, id)
-        return explain_person(self.game, self._benchmarks(reasons), reasons, wishes, part)
+        with threads.limit(n_jobs):
+            table = self._open(X, None, wishes.frozen_column, self.spec.id if id is not None else None)
+            part = find_person(table, self.spec, row, id)
+            return explain_person(self.game, self._benchmarks(reasons), reasons, wishes, part)
 
     def evaluate(
         self,
@@ -309,19 +340,21 @@ class Policy(Result):
         budget: float | None = None,
         recourse_weight: float | None = None,
         client: Any = None,
+        n_jobs: int | None = None,
     ) -> Evaluation:
         """Judge the rule with exact responses, by default on the population as given.
 
         Without `y`, the labels are the spec's label column. `class_weight="balanced"` weighs each class to
         one half.
         """
-        spec, people = self.labelled(X, y, sample_weight, client)
         budget = self._budget(budget)
-        tallies = people.map(partial(play, self.game, budget), "Evaluating")
         weight = self.recourse_weight if recourse_weight is None else recourse_weight
-        return judge(
-            tallies, spec, class_weight, response=self.response, budget=budget, recourse_weight=weight
-        )
+        with threads.limit(n_jobs):
+            spec, people = self.labelled(X, y, sample_weight, client)
+            tallies = people.map(partial(play, self.game, budget), "Evaluating")
+            return judge(
+                tallies, spec, class_weight, response=self.response, budget=budget, recourse_weight=weight
+            )
 
     def labelled(
         self, X: Any, y: Any = None, sample_weight: Any = None, client: Any = None

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from pydantic import ValidationError
 
-from upstep import progress
+from upstep import progress, threads
 from upstep.display import Grid, Result, percent
 from upstep.errors import DataError, GoalError, UpstepError
 from upstep.files.write import write_table, write_text
@@ -158,17 +158,19 @@ def frontier(
     response: ResponseName = "feasible",
     class_weight: ClassWeight = "balanced",
     client: Any = None,
+    n_jobs: int | None = None,
 ) -> Frontier:
     """Cross-validate rules for `points` values of λ from 0 to 0.95. A large table is sampled first."""
     if points not in range(2, MOST_POINTS + 1) or folds not in range(2, MOST_FOLDS + 1):
         raise UpstepError(f"points must be from 2 to {MOST_POINTS}, and folds from 2 to {MOST_FOLDS}.")
     settings = Settings(response=response, class_weight=class_weight)
     settings.check()
-    population = load_population(open_labelled(X, y, sample_weight, spec, client), spec, labelled=True)
-    if population.census.rows.min() < 2 * folds:
-        raise DataError(f"{folds} folds need at least {2 * folds} rows of each class.")
-    weights = np.round(np.linspace(0, HIGHEST_WEIGHT, points), 6).tolist()
-    return population.sample.apply(partial(_trace, population.spec, settings, weights, folds))
+    with threads.limit(n_jobs):
+        population = load_population(open_labelled(X, y, sample_weight, spec, client), spec, labelled=True)
+        if population.census.rows.min() < 2 * folds:
+            raise DataError(f"{folds} folds need at least {2 * folds} rows of each class.")
+        weights = np.round(np.linspace(0, HIGHEST_WEIGHT, points), 6).tolist()
+        return population.sample.apply(partial(_trace, population.spec, settings, weights, folds))
 
 
 def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sample: Sample) -> Frontier:
