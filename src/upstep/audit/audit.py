@@ -145,11 +145,11 @@ def audit_policy(
         spec, people = policy.labelled(X, y, sample_weight, client)
         setting = {
             "response": policy.response,
-            "budget": spec.budget,
+            "budget": policy.game.budget,
             "recourse_weight": policy.recourse_weight,
         }
         evaluation = judge(
-            people.map(partial(play, policy.game, spec.budget), "Evaluating"), spec, class_weight, **setting
+            people.map(partial(play, policy.game, None), "Evaluating"), spec, class_weight, **setting
         )
         measures = summarise(people, spec).sample.apply(partial(measure_sample, policy, spec, class_weight))
     return Audit(policy, evaluation, measures)

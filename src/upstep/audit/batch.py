@@ -6,8 +6,8 @@ import numpy as np
 
 from upstep.files.part import Part
 from upstep.models.evidence import total, weigh
+from upstep.models.interface import Model
 from upstep.models.reference import Reference, count_bands, count_cells
-from upstep.models.scorecard import Scorecard
 from upstep.people.encode import Encoder, People, are_weights
 from upstep.people.knockouts import meets
 from upstep.people.referrals import IMPOSSIBLE, Faults, Referrals
@@ -40,8 +40,8 @@ class BatchCounts:
         )
 
 
-def count_batch(card: Scorecard, reference: Reference, part: Part) -> BatchCounts:
-    spec = card.slots.spec
+def count_batch(model: Model, reference: Reference, part: Part) -> BatchCounts:
+    spec = model.spec
     weights, unweighable = _weights(spec, part)
 
     def encode(own: Spec) -> People:
@@ -69,20 +69,19 @@ def count_batch(card: Scorecard, reference: Reference, part: Part) -> BatchCount
     values, kept_weights = people.values[kept], weights_of(kept)
 
     refused, admitted, bystanders = [], [], []
-    for column, profile in enumerate(reference.features.values()):
+    for column, (name, feature) in enumerate(spec.features.items()):
+        edges = reference.features[name].edges
         own = np.ascontiguousarray(values[:, column])
-        admitted.append(count_cells(card.slots, column, profile.edges, own, kept_weights))
-        flags = _refuses(card.slots.features[column], read.values[suspects, column])
+        admitted.append(count_cells(feature, edges, own, kept_weights))
+        flags = _refuses(feature, read.values[suspects, column])
         refused.append(total(flags, weights_of(suspects)))
         rows = suspects[~flags]
-        bystanders.append(
-            count_cells(card.slots, column, profile.edges, read.values[rows, column], weights_of(rows))
-        )
+        bystanders.append(count_cells(feature, edges, read.values[rows, column], weights_of(rows)))
     return BatchCounts(
         people.referrals,
         read.referrals,
         np.column_stack([total(outcomes == outcome, weighed) for outcome in range(3)]),
-        count_bands(reference.band_tops, card.score(values), kept_weights),
+        count_bands(reference.band_tops, model.score(values), kept_weights),
         np.column_stack(refused),
         admitted,
         bystanders,

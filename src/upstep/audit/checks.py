@@ -10,7 +10,7 @@ import tomli_w
 
 from upstep import threads
 from upstep.audit.relations import Relation, count_breaks, find_relations
-from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_feature, describe_game
+from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_features, describe_game
 from upstep.display import Grid, Result, percent
 from upstep.files.columns import Columns
 from upstep.models.scorecard import Slots
@@ -18,7 +18,7 @@ from upstep.people.encode import People
 from upstep.people.partitions import open_table
 from upstep.people.population import Population, load_population
 from upstep.policy.policy import Policy
-from upstep.response.actions import ActionSet, origins
+from upstep.response.actions import ActionSet
 from upstep.response.moves import affordable
 from upstep.response.referee import Referee
 from upstep.spec import Rule, Spec
@@ -47,9 +47,8 @@ class Check(Result):
         return "\n".join(f"[[rules]]\n{table}" for table in tables)
 
     def to_polars(self) -> pl.DataFrame:
-        rows = [
-            (name, f.role, describe_feature(f, self.spec.budget)) for name, f in self.spec.features.items()
-        ]
+        readings = describe_features(ActionSet(self.spec))
+        rows = [(name, feature.role, readings[name]) for name, feature in self.spec.features.items()]
         return pl.DataFrame(rows, ["feature", "role", "description"], orient="row")
 
     def grids(self) -> list[Grid]:
@@ -63,7 +62,7 @@ class Check(Result):
                 f"The spec, against {self.rows:,} rows",
                 ["Feature", "Reading"],
                 rows,
-                describe_game(self.spec) + "".join(blocks),
+                describe_game(ActionSet(self.spec)) + "".join(blocks),
             ),
             *self.findings(),
         ]
@@ -80,7 +79,7 @@ class Check(Result):
         ]
         if self.immovable:
             notes.append(f"Nobody can move these within the budget: {', '.join(self.immovable)}.")
-        if not self.spec.names("improvable", "manipulable"):
+        if not ActionSet(self.spec).actions:
             notes.append(NOTHING_ACTIONABLE)
         elif self.relations == ():
             notes.append("Advice breaks no simple relation that holds in every row.")
@@ -138,6 +137,6 @@ def _count(actions: ActionSet, referee: Referee, people: People) -> tuple[int, l
         movers[action.column] += affordable(action.least_cost(values), actions.budget).sum()
     for shift in actions.shifts("all"):
         values = people.values[:, shift.column]
-        amounts = values[origins(shift.feature, values) == 0]
+        amounts = values[~shift.feature.in_state(values)]
         outside[shift.column] = ((amounts < shift.limits.low) | (amounts > shift.limits.high)).sum()
     return len(people), count_breaks(referee, people), outside, movers

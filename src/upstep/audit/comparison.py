@@ -70,7 +70,7 @@ def compare(
             labelled,
             class_weight,
             response=policy.response,
-            budget=policy.spec.budget,
+            budget=policy.game.budget,
             recourse_weight=new.recourse_weight,
         )
         for side, policy in enumerate((incumbent, new))
@@ -104,7 +104,10 @@ def _play_both(games: list[Game], encoders: list[Encoder], part: Part) -> tuple[
     favorable, weights, judged = np.zeros(part.rows, int), np.zeros(part.rows), np.zeros(part.rows, bool)
     for game, encoder, approved in zip(games, encoders, approvals, strict=True):
         people = encoder.admit(part, labelled=True)
-        outcomes, rows = game.outcomes(people.values, game.spec.budget), people.row_numbers - part.first_row
+        outcomes, rows = (
+            game.outcomes(people.values, game.budget_of(people)),
+            people.row_numbers - part.first_row,
+        )
         tallies.append(tally(people, outcomes))
         approved[:, rows] = outcomes.scores >= 0, outcomes.outcome != DENIED
         favorable[rows], weights[rows], judged[rows] = people.favorable, people.weights, True

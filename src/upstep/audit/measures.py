@@ -1,25 +1,26 @@
 """The parts of an audit that need each person's moves: costs, effort, sensitivity and improvement."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.special import expit
 
 from upstep.audit.breakdown import FEWEST_ROWS
+from upstep.models.scorecard import Slots
 from upstep.people.encode import People
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.population import Sample
 from upstep.people.ranking import auc_and_ks
 from upstep.people.referrals import Referrals
 from upstep.people.survey import measure
-from upstep.policy.advice import Wishes, advise_people
-from upstep.policy.evaluation import conclude, group_codes, share, tally
+from upstep.policy.advice import AdviceOptions, Applicants, advise
+from upstep.policy.evaluation import Tally, conclude, group_codes, share, tally
 from upstep.policy.flipsets import Flipset, Flipsets
-from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, Outcomes
+from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, Game, Outcomes
 from upstep.policy.policy import Policy
-from upstep.response.moves import BUDGET_TOLERANCE, Moves, affordable, changed
+from upstep.policy.roles import MANIPULABLE
+from upstep.response.moves import BUDGET_TOLERANCE, Budget, Moves, affordable, changed
 from upstep.spec import Spec, match_key
 from upstep.training.baselines import regression
 from upstep.training.design import Design
@@ -57,20 +58,23 @@ def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample
     game, given = policy.game, sample.people
     factors = class_factors(class_weight, spec, np.bincount(given.favorable, given.weights, 2))
     people = replace(given, weights=given.weights * factors[given.favorable.astype(int)])
-    values, weights, scores = people.values, people.weights, game.card.score(people.values)
+    values, weights, scores = people.values, people.weights, game.model.score(people.values)
+    budget = game.budget_of(people)
     # One search at the largest budget answers for all smaller ones.
-    improving = _for_everyone(policy, values, scores, "improvable", np.inf)
-    gaming = _for_everyone(policy, values, scores, "all", spec.budget / min(COST_FACTORS))
-    movers = (scores < 0) & affordable(gaming.cost, spec.budget)
-    gamed = np.where(movers, game.card.score(gaming.values), scores)
-    effort, manipulation = _effort(policy, values[movers], gaming.values[movers], weights[movers])
-    improvers = (scores < 0) & affordable(improving.cost, spec.budget)
+    cutoffs = (*_curve_costs(game.budget), *(budget / factor for factor in COST_FACTORS))
+    largest = np.maximum(budget, game.budget) / min(COST_FACTORS)
+    improving = _for_everyone(game, values, scores, "improvable", np.inf, cutoffs)
+    gaming = _for_everyone(game, values, scores, "all", largest, cutoffs)
+    movers = (scores < 0) & affordable(gaming.cost, budget)
+    gamed = np.where(movers, game.model.score(gaming.values), scores)
+    effort, manipulation = _effort(game, values[movers], gaming.values[movers], weights[movers])
+    improvers = (scores < 0) & affordable(improving.cost, budget)
     before, after = _improvement(policy, given, improvers, improving.values[improvers], weights[improvers])
     return Measures(
         rows=len(people),
         costs=_costs(people, scores < 0, improving.cost),
         cost_curves=_cost_curves(
-            weights[scores < 0], improving.cost[scores < 0], gaming.cost[scores < 0], spec.budget
+            weights[scores < 0], improving.cost[scores < 0], gaming.cost[scores < 0], game.budget
         ),
         effort=effort,
         manipulation_share=manipulation,
@@ -89,11 +93,17 @@ def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample
     )
 
 
-def _for_everyone(policy: Policy, values: np.ndarray, scores: np.ndarray, using: str, budget: float) -> Moves:
-    denied, moves = scores < 0, Moves(values.copy(), np.zeros(len(values)), np.ones(len(values), bool))
-    cutoffs = tuple(_curve_costs(policy.spec.budget))
-    found = policy.game.cheapest(values[denied], scores[denied], using, budget, cutoffs)
-    for whole, own in zip(moves, found, strict=True):
+def _for_everyone(
+    game: Game,
+    values: np.ndarray,
+    scores: np.ndarray,
+    using: str,
+    budget: Budget,
+    cutoffs: tuple[Budget, ...],
+) -> Moves:
+    denied = np.flatnonzero(scores < 0)
+    moves = Moves(values.copy(), np.zeros(len(values)), np.ones(len(values), bool))
+    for whole, own in zip(moves, game.cheapest(values, scores, using, budget, cutoffs, denied), strict=True):
         whole[denied] = own
     return moves
 
@@ -101,7 +111,7 @@ def _for_everyone(policy: Policy, values: np.ndarray, scores: np.ndarray, using:
 def _sensitivity(
     policy: Policy, spec: Spec, people: People, scores: np.ndarray, improving: Moves, gaming: Moves
 ) -> pl.DataFrame:
-    def sums(budget: float, part: float) -> Any:
+    def sums(budget: Budget, part: float) -> Tally:
         cases = [scores >= 0, affordable(improving.cost, budget), affordable(gaming.cost, budget)]
         outcomes = Outcomes(
             scores, np.select(cases, [APPROVED, IMPROVES, GAMES], DENIED), improving.cost, improving.proved
@@ -111,13 +121,13 @@ def _sensitivity(
     rows = []
     cases = [(factor, 1.0) for factor in COST_FACTORS] + [(1.0, part) for part in RESPONSIVE_SHARES[:-1]]
     for factor, part in cases:
-        mixed = [sums(spec.budget / factor, part), sums(0, 1 - part)]
+        mixed = [sums(policy.game.budget_of(people) / factor, part), sums(0, 1 - part)]
         figures = conclude(
             mixed,
             spec,
             None,
             response=policy.response,
-            budget=spec.budget / factor,
+            budget=policy.game.budget / factor,
             recourse_weight=policy.recourse_weight,
         )
         rows.append(
@@ -127,24 +137,19 @@ def _sensitivity(
     return pl.DataFrame(rows)
 
 
-def _effort(
-    policy: Policy, old: np.ndarray, new: np.ndarray, weights: np.ndarray
-) -> tuple[pl.DataFrame, float]:
-    features = policy.card.slots.features
-    effort, total = policy.game.referee.effort(old, new), weights.sum() or 1
-    gamed = np.array([feature.role == "manipulable" for feature in features]) | (
-        np.isnan(new) & ~np.isnan(old)
-    )
+def _effort(game: Game, old: np.ndarray, new: np.ndarray, weights: np.ndarray) -> tuple[pl.DataFrame, float]:
+    effort, total = game.referee.effort(old, new), weights.sum() or 1
+    gamed = game.roles.of(np.arange(old.shape[1]), old, new) == MANIPULABLE
     by_feature = weights @ effort
     table = pl.DataFrame(
         {
-            "feature": policy.spec.names(),
-            "role": [feature.role for feature in features],
+            "feature": game.spec.names(),
+            "role": [feature.role for feature in game.features],
             "share": by_feature / (by_feature.sum() or 1),
             "movers": weights @ changed(old, new) / total,
         }
     )
-    used = table.filter(pl.col("movers") > 0, pl.col("role") != "unactionable").sort("share", descending=True)
+    used = table[game.actions.changeable("all")].filter(pl.col("movers") > 0).sort("share", descending=True)
     return used, share(weights @ (effort * gamed).sum(axis=1), by_feature.sum())
 
 
@@ -233,11 +238,14 @@ def _histogram(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> pl
 def _improvement(
     policy: Policy, people: People, improvers: np.ndarray, improved: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
-    """Apply an outcome model, which sees no manipulable feature, to improvers before and after they move."""
+    """Apply a logistic model of the label, blind to manipulable features, to improvers before and after."""
     if not improvers.any() or people.favorable.all() or not people.favorable.any():
         return np.nan, np.nan
-    design = Design(policy.card.slots, measure(policy.spec, people), people)
-    honest = ~design.of_role("manipulable")
+    design, actions = Design(Slots(policy.spec), measure(policy.spec, people), people), policy.game.actions
+    only_gamed = set(actions.changeable("manipulable")) - set(actions.changeable("improvable"))
+    honest = np.ones(design.size, bool)
+    for block in design.blocks:
+        honest[block.span] = block.column not in only_gamed
     matrix = design.matrix(people.values)[honest].T.astype(float)
     model = regression(matrix, people.favorable, people.weights / people.weights.mean())
     before, after = (
@@ -256,7 +264,7 @@ def _composites(policy: Policy, values: np.ndarray, costs: np.ndarray) -> tuple[
     ]
     if not thirds:
         return ()
-    features = policy.card.slots.features
+    features = policy.game.features
 
     def middle(column: np.ndarray, categorical: bool) -> float:
         distinct, counts = np.unique(column, return_counts=True)
@@ -269,5 +277,5 @@ def _composites(policy: Policy, values: np.ndarray, costs: np.ndarray) -> tuple[
         ]
     )
     made_up = made_up[~policy.game.referee.knocked_out(made_up)]
-    advice = advise_people(policy.game, Wishes(max_changes=3, alternatives=2), People(made_up), None)
+    advice = advise(policy.game, AdviceOptions(max_changes=3, alternatives=2), Applicants(People(made_up)))
     return tuple(person for person in Flipsets(policy.game, [advice]) if person.plans)

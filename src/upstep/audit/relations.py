@@ -11,6 +11,7 @@ from upstep.models.scorecard import Slots
 from upstep.people.encode import People
 from upstep.people.population import Population, Sample, scramble
 from upstep.policy.game import Game
+from upstep.response.actions import ActionSet
 from upstep.response.referee import Referee
 from upstep.spec import Rule, Spec, show
 from upstep.spec.conditions import quote
@@ -54,18 +55,18 @@ def _referee(spec: Spec, rules: list[Rule]) -> Referee:
 def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
     everyone = sample.people.values
     values = everyone[np.argsort(scramble(np.arange(len(everyone))))[:ROWS]]
-    scores = game.card.score(values)
-    old, scores = values[scores < 0][:PLANS], scores[scores < 0][:PLANS]
-    plans = [game.cheapest(old, scores, using) for using in ("improvable", "all")]
-    moved = np.array([feature.movable for feature in game.card.slots.features])
-    rules = list(islice(_candidates(game.card.slots, values, moved), MOST_CANDIDATES))
+    scores, actions = game.model.score(values), game.actions
+    denied = np.flatnonzero(scores < 0)[:PLANS]
+    plans = [game.cheapest(values, scores, using, rows=denied) for using in ("improvable", "all")]
+    rules = list(islice(_candidates(actions, values), MOST_CANDIDATES))
+    changeable = actions.changeable("all")
     referee, relations = _referee(game.spec, rules), []
     stated = game.referee.rules[: len(game.spec.rules)]
     breaking = [
         referee.broken(moves.values).sum(axis=0) / max(np.isfinite(moves.cost).sum(), 1) for moves in plans
     ]
     for rule, parsed, shares in zip(rules, referee.rules, np.transpose(breaking).tolist(), strict=True):
-        fixed = [name for name in sorted(parsed.features) if not game.spec.features[name].actionable]
+        fixed = [name for name in sorted(parsed.features) if actions.columns[name] not in changeable]
         if any(shares) or not (fixed or any(parsed.features == own.features for own in stated)):
             relations.append(Relation(rule, shares[0], shares[1], tuple(fixed)))
     return sorted(
@@ -73,14 +74,16 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
     )
 
 
-def _candidates(slots: Slots, values: np.ndarray, moved: np.ndarray) -> Iterator[Rule]:
+def _candidates(actions: ActionSet, values: np.ndarray) -> Iterator[Rule]:
     """Yield relations between two numbers, one of which moves, that hold in all these rows."""
-    numbers = [j for j, f in enumerate(slots.features) if not f.categorical and not f.changes_state]
-    ordinary = [np.where(slots.in_state(j, values[:, j]), np.nan, values[:, j]) for j in numbers]
+    features = list(actions.spec.features.values())
+    jumping = {jump.column for jump in actions.jumps("all")}
+    numbers = [j for j, feature in enumerate(features) if not feature.categorical and j not in jumping]
+    ordinary = [np.where(features[j].in_state(values[:, j]), np.nan, values[:, j]) for j in numbers]
     table = np.reshape(ordinary, (-1, len(values)))
-    names = [quote(slots.spec.names()[j]) for j in numbers]
+    names = [quote(actions.spec.names()[j]) for j in numbers]
     lows, highs = np.fmin.reduce(table, axis=1), np.fmax.reduce(table, axis=1)
-    moving = moved[numbers]
+    moving = np.isin(numbers, [*actions.changeable("all"), *actions.followers])
     for first in np.flatnonzero(moving):
         # A pair of moving features comes up once, from its later member.
         others = np.flatnonzero(~moving | (np.arange(len(numbers)) < first))

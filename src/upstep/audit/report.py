@@ -12,12 +12,13 @@ from upstep.audit.audit import Audit, audit_policy
 from upstep.audit.breakdown import sizeable_groups
 from upstep.audit.comparison import compare
 from upstep.audit.figures import inline_svg
-from upstep.audit.sentences import describe_feature, describe_game
+from upstep.audit.sentences import describe_features, describe_game
 from upstep.display import Grid, percent
 from upstep.errors import UpstepError
 from upstep.files.write import write_text
 from upstep.people.labels import ClassWeight
 from upstep.policy.policy import Policy
+from upstep.response.actions import ActionSet
 from upstep.training.frontier import Frontier
 
 MOST_INDIVIDUALS = 100
@@ -55,8 +56,8 @@ def report(
         "sensitivity": partial(plots.plot_sensitivity, audit),
         "scores": partial(plots.plot_scores, audit),
     }
-    spec = policy.spec
-    readings = [[name, describe_feature(feature, spec.budget)] for name, feature in spec.features.items()]
+    stated = ActionSet(policy.spec)  # with the limits that the policy's people may ignore
+    readings = [list(line) for line in describe_features(stated).items()]
     advised = []
     if individuals:
         advice = policy.flipsets(X, max_changes=3, alternatives=2, client=client, n_jobs=n_jobs)
@@ -71,14 +72,14 @@ def report(
     page = templates.get_template("report.html").render(
         title=title,
         audit=audit,
-        spec=spec,
+        spec=policy.spec,
         summary=summary(audit),
         plots={name: Markup(inline_svg(draw)) for name, draw in drawings.items() if callable(draw)},
         tables=audit.sections(),
         frontier=frontier,
         comparison=incumbent and compare(incumbent, policy, X, y, **rows),
-        rule=policy.grids()[0],
-        game=describe_game(spec),
+        rule=policy.model.grid(),
+        game=describe_game(stated),
         readings=Grid("What people can change", ["Feature", "Reading"], readings),
         individuals=advised,
     )

@@ -5,35 +5,46 @@ import math
 import numpy as np
 
 from upstep.files.columns import listing
+from upstep.models.scorecard import as_scorecard
 from upstep.policy.policy import Policy
-from upstep.spec import Feature, Spec, show
+from upstep.response.actions import Action, ActionSet, Jump, Shift
+from upstep.spec import Feature, show
 
 NOTHING_ACTIONABLE = (
     "Nothing is actionable: nobody can move, so this is an ordinary classifier and denied people get no "
     'advice. Give some features role = "improvable" or "manipulable" in the spec.'
 )
+_BLANK_VERBS = {"disclose": "disclosing", "withhold": "withholding"}
 
 
-def describe_game(spec: Spec) -> str:
-    favorable = spec.favorable
+def describe_game(actions: ActionSet) -> str:
+    spec, favorable = actions.spec, actions.spec.favorable
     wanted = " or ".join(map(show, favorable)) if isinstance(favorable, tuple) else show(favorable)
     label = f"A person is favorable when {spec.label or 'the label'} is {wanted}."
     response = (
         "Someone who is denied makes the cheapest change that wins approval, "
-        f"if it costs at most {spec.budget:g}."
+        f"if it costs at most {actions.budget:g}."
     )
     return response if favorable is None else f"{label} {response}"
 
 
-def describe_feature(feature: Feature, budget: float) -> str:
-    """Say how a resolved feature can change."""
-    if feature.follows:
-        parts = ["Cannot be changed, but a rule may drag it along"]
-    elif not feature.actionable:
-        parts = ["Cannot be changed"]
+def describe_features(actions: ActionSet) -> dict[str, str]:
+    """Say how each feature can change."""
+    by_column: list[list[Action]] = [[] for _ in actions.columns]
+    for action in actions.actions:
+        by_column[action.column].append(action)
+    return {
+        name: _describe(feature, by_column[column], column in actions.followers, actions.budget)
+        for column, (name, feature) in enumerate(actions.spec.features.items())
+    }
+
+
+def _describe(feature: Feature, actions: list[Action], follows: bool, budget: float) -> str:
+    blanks = [action for action in actions if isinstance(action, Jump) and action.verb in _BLANK_VERBS]
+    if not actions:
+        parts = ["Cannot be changed, but a rule may drag it along" if follows else "Cannot be changed"]
     else:
-        kind = "Can be improved" if feature.role == "improvable" else "Can be gamed"
-        parts = [f"{kind} {_switches(feature) if feature.categorical else _moves(feature, budget)}"]
+        parts = [_ability(action, budget) for action in actions if action not in blanks]
         if feature.direction in ("up", "down"):
             parts.append(f"only {feature.direction}ward")
         if feature.max_change is not None:
@@ -52,10 +63,13 @@ def describe_feature(feature: Feature, budget: float) -> str:
         parts.append(f"referred for {' or '.join(map(show, feature.untrained))}, which no training row had")
     if feature.other is not None:
         parts.append(f"any category that is not listed counts as {show(feature.other)}")
-    for verb, cost in (("disclosing", feature.disclose_cost), ("withholding", feature.withhold_cost)):
-        if cost:
-            parts.append(f"{verb} it costs {cost:.3g}")
+    parts += [f"{_BLANK_VERBS[jump.verb]} it costs {jump.table.min():.3g}" for jump in blanks]
     return "; ".join(parts) + "."
+
+
+def _ability(action: Action, budget: float) -> str:
+    how = _moves(action, budget) if isinstance(action, Shift) else _switches(action.feature)
+    return f"Can be {'improved' if action.kind == 'improve' else 'gamed'} {how}"
 
 
 def _switches(feature: Feature) -> str:
@@ -65,14 +79,14 @@ def _switches(feature: Feature) -> str:
     return f"by switching {among}, at {feature.switch_cost:.3g} a {'level' if feature.ordered else 'switch'}"
 
 
-def _moves(feature: Feature, budget: float) -> str:
-    unit = feature.unit_change or 1.0
-    if feature.yes_no:
-        return f"by a yes/no flip that costs {1 / unit:.3g}"
-    steps = f" in steps of {_amount(feature.step)}" if feature.step else ""
-    ends = (("from", feature.min), ("up to", feature.max))
-    span = " ".join(f"{word} {_amount(end)}" for word, end in ends if end is not None and math.isfinite(end))
-    most = _amount(budget * unit)
+def _moves(shift: Shift, budget: float) -> str:
+    limits = shift.limits
+    if shift.feature.yes_no:
+        return f"by a yes/no flip that costs {1 / limits.unit:.3g}"
+    steps = f" in steps of {_amount(limits.step)}" if limits.step else ""
+    ends = (("from", limits.low), ("up to", limits.high))
+    span = " ".join(f"{word} {_amount(end)}" for word, end in ends if math.isfinite(end))
+    most = _amount(budget * limits.unit)
     return f"{span or 'without bounds'}{steps}; someone would change it alone by at most {most}"
 
 
@@ -82,11 +96,9 @@ def _amount(value: float) -> str:
 
 def advice_directions(policy: Policy) -> list[tuple[str, str]]:
     """Say which way the rule's weights pull each improvable feature."""
-    card, lines = policy.card, []
-    for column, (name, feature) in enumerate(policy.spec.features.items()):
-        if feature.role != "improvable":
-            continue
-        weights = card.weights[card.slots.of(column)][: card.slots.ordinary(feature)]
+    card, names, lines = as_scorecard(policy.model, "the direction of advice"), policy.spec.names(), []
+    for column in policy.game.actions.changeable("improvable"):
+        feature, weights = policy.game.features[column], card.ordinary_weights(column)
         rises = weights if feature.linear else np.diff(weights)
         way = "up" if (rises >= 0).all() else "down" if (rises <= 0).all() else None
         if not rises.any():
@@ -97,5 +109,5 @@ def advice_directions(policy: Policy) -> list[tuple[str, str]]:
             advice = f"no change: the rule favors {way}, but it may only go {feature.direction}"
         else:
             advice = way
-        lines.append((name, advice))
+        lines.append((names[column], advice))
     return lines

@@ -112,8 +112,12 @@ def _train(spec: "Spec", table: Any, client: Any, settings: "Settings", path: Pa
     population = load_population(open_labelled(table, None, None, spec, client), spec, labelled=True)
     policy = fit(population, settings).policy
     policy.save(path)
-    tallies = list(population.people.map(partial(play, policy.game, spec.budget), "Evaluating"))
-    setting = {"response": policy.response, "budget": spec.budget, "recourse_weight": policy.recourse_weight}
+    tallies = list(population.people.map(partial(play, policy.game, None), "Evaluating"))
+    setting = {
+        "response": policy.response,
+        "budget": policy.game.budget,
+        "recourse_weight": policy.recourse_weight,
+    }
     given, weighted = (
         conclude(tallies, policy.spec, own, **setting) for own in (None, settings.class_weight)
     )

@@ -51,7 +51,7 @@ Goals = Annotated[
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdviceOptions:
+class AdviceFlags:
     """What is asked of advice.
 
     Parameters
@@ -78,11 +78,11 @@ class AdviceOptions:
     time_limit: float = 10.0
 
 
-Advice = Annotated[AdviceOptions | None, Parameter(name="*", group=Group("Advice", sort_key=1))]
+Advice = Annotated[AdviceFlags | None, Parameter(name="*", group=Group("Advice", sort_key=1))]
 
 
-def advice_options(advice: AdviceOptions | None) -> dict[str, Any]:
-    options = dict(vars(advice or AdviceOptions()))
+def advice_options(advice: AdviceFlags | None) -> dict[str, Any]:
+    options = dict(vars(advice or AdviceFlags()))
     return {"frozen": options.pop("freeze"), "frozen_column": options.pop("freeze_column")} | options
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from upstep.models.interface import Model
 from upstep.models.reference import Reference
-from upstep.models.scorecard import Scorecard
 
 MOST_REASONS = 4
 SHORTFALL_ROUNDING = 1e-12  # relative: the mean of equal terms is not quite that term
@@ -16,9 +16,9 @@ def benchmarks(reference: Reference, method: str) -> np.ndarray:
     )
 
 
-def rank_reasons(card: Scorecard, typical: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rank_reasons(model: Model, typical: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the features that fall farthest short, and how far: (reasons, rows), padded with no feature."""
-    shortfalls = np.subtract(typical, card.terms(values).T, order="C")
+    shortfalls = np.subtract(typical, model.terms(values).T, order="C")
     shortfalls[shortfalls <= SHORTFALL_ROUNDING * np.abs(typical)] = 0
     columns, sizes, rows = [], [], np.arange(len(values))
     for _ in range(MOST_REASONS):

@@ -8,10 +8,10 @@ from pydantic import Field, FiniteFloat, NonNegativeInt
 
 from upstep.errors import ModelError
 from upstep.models.evidence import are_counts, effective_counts, total, weigh
-from upstep.models.scorecard import Scorecard, Slots
+from upstep.models.interface import Model
 from upstep.people.encode import People
 from upstep.people.population import Census, Sample, classes_and_weights
-from upstep.spec import Spec
+from upstep.spec import Feature, Spec
 from upstep.spec.document import Document
 from upstep.spec.privacy import FEWEST_ROWS
 
@@ -55,7 +55,7 @@ class Reference(Document):
     counted: bool = False  # whether the weights were counts of people
 
 
-def describe_sample(card: Scorecard, sample: Sample, census: Census | None = None) -> Reference:
+def describe_sample(model: Model, sample: Sample, census: Census | None = None) -> Reference:
     """Summarise the population that a sample stands for. The census of its table adds the referrals."""
     people = sample.people
     ones = census is not None and census.whole_weights and np.array_equal(census.weight, census.rows)
@@ -66,18 +66,17 @@ def describe_sample(card: Scorecard, sample: Sample, census: Census | None = Non
         values, counted = people.values, are_counts(people)
         weighed = weigh(values, people.weights, counted)
 
-    terms = card.terms(values)
-    scores = terms.sum(axis=0) + card.intercept
+    terms, scores = model.terms(values), model.score(values)
     weights = np.ones(len(values)) if weighed is None else weighed[0]
     passing, everyone = (_Ranked(scores, weighed, rows) for rows in (scores >= 0, np.isfinite(scores)))
     near = weights * _near_cutoff(scores, passing, everyone)
     means, cutoffs = terms @ weights / weights.sum(), terms @ near / near.sum()
     profiles = {}
-    for column, (name, feature) in enumerate(card.slots.spec.features.items()):
+    for column, (name, feature) in enumerate(model.spec.features.items()):
         own = np.ascontiguousarray(values[:, column])
-        ordinary = ~card.slots.in_state(column, own)
+        ordinary = ~feature.in_state(own)
         edges = () if feature.categorical else _edges(_Ranked(own, weighed, ordinary))
-        counts = _written(effective_counts(count_cells(card.slots, column, edges, own, weighed)))
+        counts = _written(effective_counts(count_cells(feature, edges, own, weighed)))
         profiles[name] = Profile(
             edges=edges, counts=counts, mean_term=means[column], cutoff_term=cutoffs[column]
         )
@@ -91,25 +90,24 @@ def describe_sample(card: Scorecard, sample: Sample, census: Census | None = Non
         band_tops=tuple(tops.tolist()),
         band_counts=tuple(band_counts),
         features=profiles,
-        referred=None if census is None else _referred(card.slots.spec, census, people),
+        referred=None if census is None else _referred(model.spec, census, people),
         counted=counted,
     )
 
 
 def count_cells(
-    slots: Slots, column: int, edges: tuple[float, ...], values: np.ndarray, weighed: np.ndarray | None = None
+    feature: Feature, edges: tuple[float, ...], values: np.ndarray, weighed: np.ndarray | None = None
 ) -> np.ndarray:
     """Total a feature's values in the cells of its profile, with shape (2, cells)."""
-    feature = slots.features[column]
     missing = np.isnan(values)
     if feature.categorical:
         cells = np.where(missing, len(feature.levels), values).astype(np.intp)
         if weighed is None:
             return np.tile(np.bincount(cells, minlength=len(feature.levels) + 1).astype(float), (2, 1))
         return np.array([np.bincount(cells, own, len(feature.levels) + 1) for own in weighed], float)
-    ordinary = np.where(slots.in_state(column, values), np.nan, values) if feature.special else values
+    ordinary = np.where(feature.in_state(values), np.nan, values) if feature.special else values
     below = np.array([total(ordinary <= edge, weighed) for edge in (*edges, np.inf)]).T
-    codes = [total(values == code, weighed) for code in slots.codes(feature)]
+    codes = [total(values == code, weighed) for code in feature.codes]
     return np.column_stack([np.diff(below, prepend=0), *codes, total(missing, weighed)])
 
 
@@ -119,15 +117,15 @@ def count_bands(tops: tuple[float, ...], scores: np.ndarray, weighed: np.ndarray
     return np.diff(np.column_stack(below), prepend=0)
 
 
-def check_reference(reference: Reference, card: Scorecard) -> None:
-    if list(reference.features) != card.slots.spec.names():
+def check_reference(reference: Reference, model: Model) -> None:
+    if list(reference.features) != model.spec.names():
         raise ModelError("its reference and its spec do not list the same features in the same order")
     if len(reference.band_tops) != len(reference.band_counts):
         raise ModelError("its reference does not have one count for each band of scores")
     if not reference.rows or max([reference.approved, *reference.band_counts]) > reference.rows:
         raise ModelError("its reference has no rows, or fewer than it approves")
-    for column, (name, profile) in enumerate(reference.features.items()):
-        cells = count_cells(card.slots, column, profile.edges, np.empty(0)).shape[1]
+    for name, profile in reference.features.items():
+        cells = count_cells(model.spec.features[name], profile.edges, np.empty(0)).shape[1]
         if len(profile.counts) != cells or not any(profile.counts):
             raise ModelError(f"the reference counts of {name} do not fit its edges or categories")
 

@@ -5,6 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from upstep.display import Grid
+from upstep.errors import ModelError
+from upstep.models.interface import Model
 from upstep.spec import Feature, Spec, show
 
 SLOPE, MISSING = "per unit", "(missing)"
@@ -25,7 +28,6 @@ class Slots:
         self.starts = np.cumsum([0, *sizes])
         self.size = int(self.starts[-1])
         self.tabled = [j for j, feature in enumerate(self.features) if sizes[j] > 1 or not feature.linear]
-        self.smooth = np.array([f.step == 0 and f.movable for f in self.features])
 
     @staticmethod
     def ordinary(feature: Feature) -> int:
@@ -55,19 +57,9 @@ class Slots:
             found[np.isnan(values)] = self.starts[column + 1] - self.starts[column] - 1
         return found
 
-    def alike(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Flag the rows that take the same weights in both arrays."""
-        flags = np.ones(len(first), bool)
-        for column in self.tabled:
-            flags &= self.find(column, first[:, column]) == self.find(column, second[:, column])
-        return flags
-
     def in_state(self, column: int, values: np.ndarray) -> np.ndarray:
         """Flag the values that are missing or a special code."""
-        states = np.isnan(values)
-        for code in self.features[column].codes:
-            states |= values == code
-        return states
+        return self.features[column].in_state(values)
 
     def labels(self, column: int) -> list[str]:
         """Describe each of a feature's weights."""
@@ -97,11 +89,24 @@ def written_edge(edge: float) -> tuple[float, bool]:
 
 @dataclass(frozen=True, eq=False)
 class Scorecard:
-    """Weights in their slots. A row is approved when its score is at least 0."""
+    """Weights in their slots: the `Model` that upstep trains."""
 
     slots: Slots
     weights: np.ndarray
     intercept: float
+
+    kind = "a scorecard"
+
+    @property
+    def spec(self) -> Spec:
+        return self.slots.spec
+
+    @property
+    def piecewise(self) -> list[int]:
+        return self.slots.tabled
+
+    def pieces(self, column: int, values: np.ndarray) -> np.ndarray:
+        return self.slots.find(column, values)
 
     @cached_property
     def slopes(self) -> np.ndarray:
@@ -129,6 +134,28 @@ class Scorecard:
                 block += term
         return scores + self.intercept
 
+    def ordinary_weights(self, column: int) -> np.ndarray:
+        """Return a feature's slope, or the weights of its bins or categories."""
+        return self.weights[self.slots.of(column)][: self.slots.ordinary(self.slots.features[column])]
+
+    def holds_beyond(self, column: int, value: float, upward: bool) -> bool:
+        """Whether the feature has bins, and no farther one scores lower."""
+        feature, weights = self.slots.features[column], self.ordinary_weights(column)
+        place = int(np.searchsorted(feature.edges, value))
+        farther = weights[place:] if upward else weights[: place + 1]
+        return not feature.linear and bool(farther.min() >= weights[place])
+
+    def grid(self) -> Grid:
+        rows = [
+            [*(("", "") if place else (name, feature.role)), label, f"{weight + 0.0:.4g}"]
+            for column, (name, feature) in enumerate(self.spec.features.items())
+            for place, (label, weight) in enumerate(
+                zip(self.slots.labels(column), self.weights[self.slots.of(column)], strict=True)
+            )
+        ]
+        rows.append(["Intercept", "", "", f"{self.intercept:.4g}"])
+        return Grid("The rule approves a total of 0 or more", ["Feature", "Role", "Value", "Weight"], rows)
+
     def rounding_error(self, values: np.ndarray) -> np.ndarray:
         """Bound how far rounding can move each score, in whatever order its terms are added."""
         sizes = np.abs(values)
@@ -145,3 +172,10 @@ class Scorecard:
             for j in slots.tabled
         )
         return float(abs(self.intercept) + sum(tables))
+
+
+def as_scorecard(model: Model, need: str) -> Scorecard:
+    """Return the model for a use that only a scorecard has, or refuse that use by name."""
+    if not isinstance(model, Scorecard):
+        raise ModelError(f"{need} needs a scorecard, but this model is {model.kind}.")
+    return model

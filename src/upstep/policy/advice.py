@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,8 @@ from upstep.people.encode import People
 from upstep.people.referrals import UNREADABLE, Faults, Problems, Referrals
 from upstep.policy.game import Game
 from upstep.policy.plans import find_plans
-from upstep.response.actions import ActionSet
 from upstep.response.interface import check_using
-from upstep.response.moves import Moves, Request, affordable, changed
+from upstep.response.moves import Budget, Moves, Request, affordable, changed, of_rows
 from upstep.spec import Spec, match_key, suggest
 
 STATUSES = ("approved", "within_budget", "over_budget", "locked_out", "undecided", "referred")
@@ -27,7 +26,7 @@ MAX_ALTERNATIVES = 20
 
 
 @dataclass(frozen=True)
-class Wishes:
+class AdviceOptions:
     """What is asked of advice; see `Policy.flipsets`."""
 
     using: str = "improvable"
@@ -39,13 +38,13 @@ class Wishes:
     frozen_column: str | None = None
 
     @classmethod
-    def of(cls, spec: Spec, frozen: Any = None, **options: Any) -> "Wishes":
+    def of(cls, spec: Spec, frozen: Any = None, **options: Any) -> "AdviceOptions":
         return cls(frozen=frozen_masks(frozen, spec), **options)
 
-    def growth(self, spec: Spec) -> int:
+    def growth(self, game: Game) -> int:
         """Return how many times a table's memory its advice may need. A line takes about four cells'."""
-        lines = self.alternatives * len(ActionSet(spec).changeable(self.using))
-        return 2 + 4 * lines // len(spec.features)
+        lines = self.alternatives * len(game.actions.changeable(self.using))
+        return 2 + 4 * lines // len(game.features)
 
     def __post_init__(self) -> None:
         check_using(self.using)
@@ -109,40 +108,43 @@ class Advice:
     worded: frozenset[int]  # the yes/no features that the table holds as words or booleans
 
 
-def advise(game: Game, wishes: Wishes, part: Part) -> Advice:
+class Applicants(NamedTuple):
+    """Encoded people, and what else advice needs to know of their table."""
+
+    people: People
+    frozen: np.ndarray | None = None  # (people, features)
+    single: Sequence[int] = ()  # the columns that it holds as float32
+    worded: Sequence[int] = ()  # and as yes or no
+
+
+def read_applicants(game: Game, options: AdviceOptions, part: Part) -> Applicants:
     faults = Faults(part.rows, part.first_row, part.source)
-    frozen = _frozen(game.spec, wishes, part, faults)
+    frozen = _frozen(game.spec, options, part, faults)
     single = [column for column, name, _ in game.movable_numbers if part.is_single(name)]
     worded = [column for column, name, flag in game.movable_numbers if flag and part.is_worded(name)]
-    return advise_people(game, wishes, game.encoder(part, faults=faults), frozen, single, worded)
+    return Applicants(game.encoder(part, faults=faults), frozen, single, worded)
 
 
-def advise_people(
-    game: Game,
-    wishes: Wishes,
-    people: People,
-    frozen: np.ndarray | None,
-    single: Sequence[int] = (),
-    worded: Sequence[int] = (),
-) -> Advice:
-    """Advise encoded people. Their table holds the `single` columns as float32, and `worded` as yes or no."""
+def advise(game: Game, options: AdviceOptions, applicants: Applicants) -> Advice:
+    people, frozen, single, worded = applicants
     scores = game.scores(people)
     (rows,) = (scores < 0).nonzero()
+    budget = of_rows(game.budget_of(people), rows)
     request = Request(
-        margin=wishes.margin,
-        max_changes=wishes.max_changes and int(wishes.max_changes),
-        frozen=None if frozen is None else frozen[rows],
-        cutoffs=(game.spec.budget,),
-        time_limit=wishes.time_limit,
+        margin=options.margin,
+        max_changes=options.max_changes and int(options.max_changes),
+        frozen=of_rows(frozen, rows),
+        cutoffs=(budget,),
+        time_limit=options.time_limit,
     )
     status, cost = np.full(len(people), APPROVED), np.zeros(len(people))
     status[people.problems.rows], cost[people.problems.rows] = REFERRED, np.inf
     old = people.values[rows]
-    rounds, ranks = find_plans(game, old, scores[rows], wishes.using, request, wishes.alternatives, single)
+    rounds, ranks = find_plans(game, old, scores[rows], options.using, request, options.alternatives, single)
     plans = []
     for place, found in enumerate(rounds):
         who = found.people if place else slice(None)
-        own, rank = _statuses(found.moves, game.spec.budget), ranks[who, place]
+        own, rank = _statuses(found.moves, of_rows(budget, who)), ranks[who, place]
         first = rank == 1 if place else slice(None)
         status[rows[who][first]], cost[rows[who][first]] = own[first], found.moves.cost[first]
         plans.append(_changes(game, rank, rows[who], old[who], found.moves, own))
@@ -159,7 +161,7 @@ def advise_people(
     )
 
 
-def _statuses(moves: Moves, budget: float) -> np.ndarray:
+def _statuses(moves: Moves, budget: Budget) -> np.ndarray:
     status = np.full(len(moves.cost), LOCKED_OUT)
     status[moves.cost < np.inf] = OVER_BUDGET
     status[affordable(moves.cost, budget)] = WITHIN_BUDGET
@@ -170,10 +172,10 @@ def _statuses(moves: Moves, budget: float) -> np.ndarray:
 def _changes(
     game: Game, plan: np.ndarray, rows: np.ndarray, old: np.ndarray, moves: Moves, status: np.ndarray
 ) -> Lines:
-    cells = np.flatnonzero(changed(old, moves.values) if game.card.slots.tabled else old != moves.values)
+    cells = np.flatnonzero(changed(old, moves.values) if game.has_blanks else old != moves.values)
     person = cells // old.shape[1]
     breaks = np.zeros(len(old), bool)
-    if game.response_name == "ideal":
+    if game.response.ignores_limits:
         breaks = game.referee.breaks_limits(old, moves.values) | game.referee.breaks_rules(old, moves.values)
     return Lines(
         rows[person],
@@ -221,18 +223,18 @@ def _for_everyone(lines: Lines, status: np.ndarray, cost: np.ndarray, features: 
     return merged
 
 
-def _frozen(spec: Spec, wishes: Wishes, part: Part, faults: Faults) -> np.ndarray | None:
-    if not wishes.frozen and wishes.frozen_column is None:
+def _frozen(spec: Spec, options: AdviceOptions, part: Part, faults: Faults) -> np.ndarray | None:
+    if not options.frozen and options.frozen_column is None:
         return None
     frozen = np.zeros((part.rows, len(spec.features)), bool)
     columns = {header_key(name): column for column, name in enumerate(spec.features)}
-    for name, mask in wishes.frozen.items():
+    for name, mask in options.frozen.items():
         flags = mask if isinstance(mask, bool) else mask[part.first_row : part.first_row + part.rows]
         if not isinstance(flags, bool) and len(flags) < part.rows:
             raise DataError(f"frozen[{name!r}] has {len(mask):,} values, but the table has more rows.")  # type: ignore[arg-type]
         frozen[:, spec.names().index(name)] = flags
-    if wishes.frozen_column is not None:
-        cells = part.text(wishes.frozen_column).cast(pl.String).fill_null("")
+    if options.frozen_column is not None:
+        cells = part.text(options.frozen_column).cast(pl.String).fill_null("")
         for cell in cells.unique(maintain_order=True):
             rows = (cells == cell).to_numpy()
             for name in filter(None, map(str.strip, re.split("[;,|]", cell))):
@@ -240,5 +242,5 @@ def _frozen(spec: Spec, wishes: Wishes, part: Part, faults: Faults) -> np.ndarra
                     frozen[rows, columns[header_key(name)]] = True
                 elif match_key(name) not in NO_NUMBER_WORDS:
                     why = f"{name!r} is not a feature.{suggest(name, spec.features)}"
-                    faults.add(UNREADABLE, wishes.frozen_column, np.flatnonzero(rows), why)
+                    faults.add(UNREADABLE, options.frozen_column, np.flatnonzero(rows), why)
     return frozen

@@ -8,7 +8,7 @@ import polars as pl
 
 from upstep.files.part import Part
 from upstep.people.referrals import Referrals
-from upstep.policy.advice import Advice, Wishes, advise
+from upstep.policy.advice import Advice, AdviceOptions, advise, read_applicants
 from upstep.policy.flipsets import advice_frame, count_statuses
 from upstep.policy.game import Game
 
@@ -34,13 +34,13 @@ def part_approvals(game: Game, part: Part) -> tuple[np.ndarray, Referrals]:
     return scores >= 0, referrals
 
 
-def part_advice(game: Game, wishes: Wishes, part: Part) -> tuple[Advice, Referrals]:
-    result = advise(game, wishes, part)
+def part_advice(game: Game, options: AdviceOptions, part: Part) -> tuple[Advice, Referrals]:
+    result = advise(game, options, read_applicants(game, options, part))
     return result, result.referrals
 
 
 def part_advice_frame(
-    game: Game, wishes: Wishes, part: Part
+    game: Game, options: AdviceOptions, part: Part
 ) -> tuple[tuple[pl.DataFrame, np.ndarray], Referrals]:
-    result = advise(game, wishes, part)
-    return (advice_frame(game, result), count_statuses(result)), result.referrals
+    result, referrals = part_advice(game, options, part)
+    return (advice_frame(game, result), count_statuses(result)), referrals

@@ -10,7 +10,7 @@ from upstep.files.part import Part
 from upstep.models.reasons import MOST_REASONS, rank_reasons
 from upstep.people.partitions import Partitions
 from upstep.people.referrals import Referrals
-from upstep.policy.advice import Wishes, advise
+from upstep.policy.advice import AdviceOptions, advise, read_applicants
 from upstep.policy.flipsets import Flipset, Flipsets, decoded, named, with_identity
 from upstep.policy.game import Game
 from upstep.spec import Level, Spec, show
@@ -19,7 +19,7 @@ DECISIONS = ("approve", "deny", "refer")
 
 
 def decision_frame(game: Game, typical: np.ndarray | None, part: Part) -> tuple[pl.DataFrame, Referrals]:
-    card, spec, people = game.card, game.spec, game.encoder(part)
+    spec, people = game.spec, game.encoder(part)
     scores = game.scores(people)
     columns = {"approved": pl.Series(scores >= 0), "score": pl.Series(scores, nan_to_null=True)}
     if typical is not None:
@@ -27,7 +27,7 @@ def decision_frame(game: Game, typical: np.ndarray | None, part: Part) -> tuple[
         denied = np.flatnonzero(scores < 0)
         for start in range(0, len(denied), 8192):
             rows = denied[start : start + 8192]
-            reasons[:, rows] = rank_reasons(card, typical, people.values[rows])[0]
+            reasons[:, rows] = rank_reasons(game.model, typical, people.values[rows])[0]
         columns |= {f"reason_{rank}": named(spec.names(), codes) for rank, codes in enumerate(reasons, 1)}
     columns["decision"] = named(DECISIONS, _decision_codes(scores))
     columns["problem"] = people.problems.column(len(people))
@@ -117,17 +117,19 @@ def find_person(table: Partitions[Part], spec: Spec, row: int | None, identity: 
 
 
 def explain_person(
-    game: Game, typical: np.ndarray | None, method: str, wishes: Wishes, person: Part
+    game: Game, typical: np.ndarray | None, method: str, options: AdviceOptions, person: Part
 ) -> Explanation:
-    advice, values = advise(game, wishes, person), game.encoder(person).values
-    score = np.nan if advice.referrals.count else float(game.card.score(values)[0])
+    applicant = read_applicants(game, options, person)
+    advice, values = advise(game, options, applicant), applicant.people.values
+    score = float(game.scores(applicant.people)[0])
     reasons = []
     if score < 0 and typical is not None:
-        for (column,), (size,) in zip(*rank_reasons(game.card, typical, values), strict=True):
+        changeable = game.actions.changeable("all")
+        for (column,), (size,) in zip(*rank_reasons(game.model, typical, values), strict=True):
             if size > 0:
-                name, feature = game.spec.names()[column], game.card.slots.features[column]
+                name, feature = game.spec.names()[column], game.features[column]
                 reasons.append(
-                    Reason(name, decoded(feature, values[0, column]), float(size), feature.actionable)
+                    Reason(name, decoded(feature, values[0, column]), float(size), column in changeable)
                 )
     peers = "applicants just above the cutoff" if method == "cutoff" else "all applicants"
     decision, flipset = DECISIONS[_decision_codes(np.array([score]))[0]], Flipsets(game, [advice])[-1]

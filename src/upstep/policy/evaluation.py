@@ -165,8 +165,9 @@ class Tally:
         )
 
 
-def play(game: Game, budget: float, people: People) -> Tally:
-    return tally(people, game.outcomes(people.values, budget))
+def play(game: Game, budget: float | None, people: People) -> Tally:
+    """Add up what becomes of people, with one budget for all or else with their own."""
+    return tally(people, game.outcomes(people.values, game.budget_of(people) if budget is None else budget))
 
 
 def tally(people: People, outcomes: Outcomes) -> Tally:

@@ -11,12 +11,11 @@ import polars as pl
 
 from upstep.display import Grid, Result, percent
 from upstep.forks import check_threads
-from upstep.models.scorecard import Scorecard
 from upstep.policy.advice import APPROVED, REFERRED, STATUSES, Advice
 from upstep.policy.game import Game
+from upstep.policy.roles import ROLES
 from upstep.spec import Feature, Level, show
 
-ROLE_NAMES = ("improvable", "manipulable", "follows")
 _WORDS = {0.0: "no", 1.0: "yes"}
 _NO_PLAN = {
     "approved": "Approved as is.",
@@ -171,21 +170,17 @@ def named(names: list[str] | tuple[str, ...], codes: np.ndarray) -> pl.Series:
 
 def advice_frame(game: Game, advice: Advice) -> pl.DataFrame:
     check_threads()
-    lines, features = advice.lines, game.card.slots.features
-    by_column = [ROLE_NAMES.index(_role(feature, False)) for feature in features]
-    roles = np.array([*by_column, len(ROLE_NAMES)], np.uint8)[lines.column]
-    if any(feature.withhold_cost for feature in features):
-        roles[np.isnan(lines.new) & (lines.plan > 0)] = ROLE_NAMES.index("manipulable")
+    lines = advice.lines
     columns = {
         "status": named(STATUSES, lines.status),
         "plan": pl.Series(lines.plan).replace(0, None),
         "cost": pl.Series(np.where(np.isfinite(lines.cost), lines.cost, np.nan), nan_to_null=True),
         "feature": named(game.spec.names(), lines.column),
-        "role": named(ROLE_NAMES, roles),
-        "old": _cells(features, advice.worded, lines.column, lines.old),
-        "new": _cells(features, advice.worded, lines.column, lines.new),
+        "role": named(ROLES, game.roles.of(lines.column, lines.old, lines.new)),
+        "old": _cells(game, advice.worded, lines.column, lines.old),
+        "new": _cells(game, advice.worded, lines.column, lines.new),
     }
-    if game.response_name == "ideal":
+    if game.response.ignores_limits:
         columns["breaks_spec"] = pl.Series(lines.breaks_spec)
     columns["problem"] = advice.problems.column(
         len(lines.row), np.searchsorted(lines.row, advice.problems.rows)
@@ -194,11 +189,9 @@ def advice_frame(game: Game, advice: Advice) -> pl.DataFrame:
     return with_identity(columns, advice.first_row + lines.row, ids, game.spec.id)
 
 
-def _cells(
-    features: list[Feature], worded: frozenset[int], columns: np.ndarray, values: np.ndarray
-) -> pl.Series:
+def _cells(game: Game, worded: frozenset[int], columns: np.ndarray, values: np.ndarray) -> pl.Series:
     """Return values as the table holds them: numbers, or text if a word or a text category can change."""
-    categories = {j: f.levels for j, f in enumerate(features) if f.categorical and f.actionable}
+    categories = {j.column: j.feature.levels for j in game.actions.jumps("all") if j.feature.categorical}
     as_text = bool(worded) or any(
         isinstance(level, str | bool) for levels in categories.values() for level in levels
     )
@@ -215,16 +208,13 @@ def _cells(
     return cells
 
 
-def _role(feature: Feature, withheld: bool) -> str:
-    return "manipulable" if withheld else feature.role if feature.actionable else "follows"
-
-
 def decoded(feature: Feature, value: float) -> Level | None:
     return None if value != value else feature.levels[int(value)] if feature.categorical else float(value)
 
 
 def _change(game: Game, column: int, before: float, after: float) -> Change:
-    name, feature = game.spec.names()[column], game.card.slots.features[column]
+    name, feature = game.spec.names()[column], game.features[column]
+    role = ROLES[game.roles.of(column, before, after)]
     old, new = decoded(feature, before), decoded(feature, after)
     flips = feature.yes_no and {old, new} <= {None, *_WORDS}
     if flips:
@@ -233,23 +223,13 @@ def _change(game: Game, column: int, before: float, after: float) -> Change:
         sentence = f"withhold {name}"
     elif old is None:
         sentence = f"disclose {name}, if it is {show(new)}"
-    elif feature.follows:
+    elif role == "follows":
         sentence = f"with that, {name} goes from {show(old)} to {show(new)}"
     elif feature.categorical or flips:
         sentence = f"change {name} from {show(old)} to {show(new)}"
     else:
-        verb = "raise" if after > before else "lower"
-        beyond = "" if name in game.referee.guarded else _or_beyond(game.card, int(column), before, after)
-        sentence = f"{verb} {name} from {show(old)} to {show(new)}{beyond}"
-    return Change(name, _role(feature, new is None), old, new, sentence)
-
-
-def _or_beyond(card: Scorecard, column: int, before: float, after: float) -> str:
-    """Say that going farther works too, if no farther bin scores lower."""
-    feature = card.slots.features[column]
-    if feature.linear or after in (feature.min, feature.max):
-        return ""
-    weights = card.weights[card.slots.of(column)][: len(feature.edges) + 1]
-    place = int(np.searchsorted(feature.edges, after))
-    farther = weights[place:] if after > before else weights[: place + 1]
-    return "" if farther.min() < weights[place] else " or above" if after > before else " or below"
+        verb, beyond = ("raise", " or above") if after > before else ("lower", " or below")
+        is_last = name in game.referee.guarded or after in (feature.min, feature.max)
+        is_open = not is_last and game.model.holds_beyond(int(column), after, after > before)
+        sentence = f"{verb} {name} from {show(old)} to {show(new)}{beyond if is_open else ''}"
+    return Change(name, role, old, new, sentence)

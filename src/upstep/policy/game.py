@@ -1,4 +1,4 @@
-"""A scorecard and the people who answer it, on arrays."""
+"""A model and the people who answer it, on arrays."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from upstep.models.scorecard import Scorecard
+from upstep.models.interface import Model
+from upstep.models.scorecard import Scorecard, Slots, as_scorecard
 from upstep.people.encode import Encoder, People
-from upstep.response.interface import Response, make_response
-from upstep.response.moves import Moves, Request, affordable
+from upstep.policy.roles import Roles
+from upstep.response.actions import ActionSet
+from upstep.response.interface import Response, response_to
+from upstep.response.moves import Budget, Moves, Request, affordable
+from upstep.response.printing import Rounder
 from upstep.response.referee import Referee
-from upstep.spec import Spec
+from upstep.spec import Feature, Spec
 
 APPROVED, IMPROVES, GAMES, DENIED = range(4)
 OUTCOMES = ("approved as is", "in by improving", "in only by gaming", "denied")
@@ -29,39 +33,75 @@ class Outcomes:
 
 @dataclass(frozen=True, eq=False)
 class Game:
-    card: Scorecard
+    """The response is set up on first use, since that loads a solver. Deciding never asks for it."""
+
+    model: Model
     response_name: str
     shared: Response | None = None  # one that is already set up for this spec
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Game, (self.card, self.response_name)
+        return Game, (self.model, self.response_name)
+
+    @property
+    def card(self) -> Scorecard:
+        return as_scorecard(self.model, "training")
 
     @property
     def spec(self) -> Spec:
-        return self.card.slots.spec
+        return self.model.spec
 
     @cached_property
-    def response(self) -> Response:
-        return self.shared or make_response(self.response_name, self.card.slots)
-
-    @cached_property
-    def referee(self) -> Referee:
-        """The judge of the spec's own limits, which ideal people ignore."""
-        return Referee(self.card.slots)
-
-    @cached_property
-    def movable_numbers(self) -> list[tuple[int, str, bool]]:
-        """The column and name of each number that advice may change, and whether it is a yes/no one."""
-        features = enumerate(self.spec.features.items())
-        return [(column, name, f.yes_no) for column, (name, f) in features if f.movable and not f.categorical]
+    def features(self) -> list[Feature]:
+        return list(self.spec.features.values())
 
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.spec)
 
+    @cached_property
+    def response(self) -> Response:
+        return self.shared or response_to(self.model, self.response_name)
+
+    @property
+    def actions(self) -> ActionSet:
+        return self.response.actions
+
+    @cached_property
+    def roles(self) -> Roles:
+        return Roles(self.actions)
+
+    @cached_property
+    def rounder(self) -> Rounder:
+        return Rounder(self.model, self.response)
+
+    @cached_property
+    def referee(self) -> Referee:
+        """The judge of the spec's own limits, which the response may ignore."""
+        return Referee(Slots(self.spec))
+
+    @cached_property
+    def movable_numbers(self) -> list[tuple[int, str, bool]]:
+        """The column and name of each number that advice may change, and whether it is a yes/no one."""
+        columns = {shift.column for shift in self.actions.shifts("all")} | self.actions.followers.keys()
+        features = enumerate(self.spec.features.items())
+        return [(j, name, f.yes_no) for j, (name, f) in features if j in columns and not f.categorical]
+
+    @cached_property
+    def has_blanks(self) -> bool:
+        return any(feature.missing for feature in self.features)
+
+    @property
+    def budget(self) -> float:
+        """The usual budget, which figures are labelled with."""
+        return self.actions.budget
+
+    def budget_of(self, people: People) -> Budget:
+        """Return what these people will spend. All that judges a cost asks here."""
+        return self.budget
+
     def scores(self, people: People) -> np.ndarray:
         """Return each row's score, or NaN if it is referred: neither approved nor denied."""
-        scores = self.card.score(people.values)
+        scores = self.model.score(people.values)
         scores[people.problems.rows] = np.nan
         return scores
 
@@ -70,36 +110,32 @@ class Game:
         values: np.ndarray,
         scores: np.ndarray,
         using: str,
-        budget: float = np.inf,
-        cutoffs: tuple[float, ...] = (),
+        budget: Budget = np.inf,
+        cutoffs: tuple[Budget, ...] = (),
+        rows: np.ndarray | slice = slice(None),
     ) -> Moves:
-        """Return the cheapest moves of people who are denied, exactly so where a cost is near a cutoff."""
-        return self.response.cheapest(self.card, values, scores, using, Request(budget, cutoffs=cutoffs))
+        """Return the cheapest moves of these denied rows, exactly so where a cost is near a cutoff."""
+        request = Request(budget, cutoffs=cutoffs).of(rows)
+        return self.response.cheapest(self.model, values[rows], scores[rows], using, request)
 
-    def respond(self, people: People, using: str, budget: float) -> np.ndarray:
-        """Return everyone's values after their best responses."""
-        scores, moved = self.scores(people), people.values.copy()
-        denied = np.flatnonzero(scores < 0)
-        moved[denied] = self.cheapest(
-            moved[denied], scores[denied], using, budget, (self.spec.budget,)
-        ).values
+    def respond(self, people: People, using: str, budget: Budget | None = None) -> np.ndarray:
+        """Return everyone's values after their best responses, by default within their own budgets."""
+        scores, moved, own = self.scores(people), people.values.copy(), self.budget_of(people)
+        budget, denied = own if budget is None else budget, np.flatnonzero(scores < 0)
+        moved[denied] = self.cheapest(moved, scores, using, budget, (own,), denied).values
         return moved
 
-    def outcomes(self, values: np.ndarray, budget: float) -> Outcomes:
-        scores = self.card.score(values)
-        outcome, cost = np.full(len(values), APPROVED, np.int8), np.zeros(len(values))
-        proved = np.ones(len(values), bool)
+    def outcomes(self, values: np.ndarray, budget: Budget) -> Outcomes:
+        scores = self.model.score(values)
+        cost, proved = np.zeros(len(values)), np.ones(len(values), bool)
         denied = np.flatnonzero(scores < 0)
-        improving = self.cheapest(values[denied], scores[denied], "improvable", cutoffs=(budget,))
+        improving = self.cheapest(values, scores, "improvable", cutoffs=(budget,), rows=denied)
         cost[denied], proved[denied] = improving.cost, improving.proved
-        outcome[denied] = np.where(affordable(improving.cost, budget), IMPROVES, DENIED)
-        if self.can_be_gamed:
+        outcome = np.full(len(values), APPROVED, np.int8)
+        outcome[denied] = np.where(affordable(cost, budget)[denied], IMPROVES, DENIED)
+        if self.actions.of("manipulable"):
             rest = np.flatnonzero(outcome == DENIED)
-            gaming = self.cheapest(values[rest], scores[rest], "all", budget)
+            gaming = self.cheapest(values, scores, "all", budget, rows=rest)
             outcome[rest[np.isfinite(gaming.cost)]] = GAMES
             proved[rest] &= gaming.proved | np.isfinite(gaming.cost)
         return Outcomes(scores, outcome, cost, proved)
-
-    @cached_property
-    def can_be_gamed(self) -> bool:
-        return any(f.role == "manipulable" or f.withhold_cost for f in self.spec.features.values())

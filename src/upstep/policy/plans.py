@@ -7,7 +7,6 @@ import numpy as np
 
 from upstep.policy.game import Game
 from upstep.response.moves import Moves, Request, changed
-from upstep.response.printing import round_moves
 from upstep.response.storage import make_storable, storage_error
 
 
@@ -37,7 +36,7 @@ def find_plans(
     rounds = [Round(people, _printed(game, old, scores, using, request, single))]
     if count == 1:
         return rounds, np.isfinite(rounds[0].moves.cost)[:, None].astype(int)
-    actionable = [feature.actionable for feature in game.card.slots.features]
+    actionable = np.isin(np.arange(old.shape[1]), game.actions.changeable("all"))
     costs = np.empty((len(old), 0))
     while True:
         moves = rounds[-1].moves
@@ -61,20 +60,21 @@ def _printed(
     game: Game, old: np.ndarray, scores: np.ndarray, using: str, request: Request, single: Sequence[int]
 ) -> Moves:
     """Return the cheapest moves in values that people can read, and that `single` columns can hold."""
-    card, referee = game.card, game.response.referee
+    model, referee = game.model, game.response.referee
 
     def rounded(rows: slice | np.ndarray, spare: np.ndarray | float) -> Moves:
-        exact = game.response.cheapest(card, old[rows], scores[rows] - spare, using, request.of(rows))
-        return round_moves(card, referee, old[rows], exact, request.margin)
+        own = request.of(rows)
+        exact = game.response.cheapest(model, old[rows], scores[rows] - spare, using, own)
+        return game.rounder(old[rows], exact, own)
 
     moves = rounded(slice(None), 0.0)
     if not single:
         return moves
     narrow = np.isin(np.arange(old.shape[1]), single)
-    moves, rows = make_storable(card, referee, old, moves, request.margin, narrow)
+    moves, rows = make_storable(model, referee, old, moves, request.margin, narrow)
     if len(rows):
-        safer = rounded(rows, storage_error(card, moves.values[rows], narrow))
-        safer, lost = make_storable(card, referee, old[rows], safer, request.margin, narrow)
+        safer = rounded(rows, storage_error(model, moves.values[rows], narrow))
+        safer, lost = make_storable(model, referee, old[rows], safer, request.margin, narrow)
         safer.values[lost], safer.cost[lost] = old[rows[lost]], np.inf
         moves.values[rows], moves.cost[rows] = safer.values, safer.cost
         moves.proved[rows] &= safer.proved & np.isfinite(safer.cost)

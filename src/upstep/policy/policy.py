@@ -17,11 +17,12 @@ from upstep.files.columns import Columns
 from upstep.files.part import Part
 from upstep.files.write import write_table, write_text
 from upstep.models.imports.checked import import_sklearn, import_table, import_weights
+from upstep.models.interface import Model
 from upstep.models.points import points_table
 from upstep.models.reasons import benchmarks
 from upstep.models.reference import ReasonMethod, Reference
 from upstep.models.scales import Calibration, Points
-from upstep.models.scorecard import Scorecard
+from upstep.models.scorecard import Scorecard, as_scorecard
 from upstep.models.weights import make_scorecard, named_weights
 from upstep.people.encode import Encoder, People
 from upstep.people.frames import frame_part
@@ -30,7 +31,7 @@ from upstep.people.partitions import Partitions, open_labelled, open_table
 from upstep.people.referrals import accounted
 from upstep.people.rewriting import with_values
 from upstep.people.survey import discover
-from upstep.policy.advice import STATUSES, Wishes, frozen_masks
+from upstep.policy.advice import STATUSES, AdviceOptions, frozen_masks
 from upstep.policy.answers import part_advice, part_advice_frame, part_approvals, part_scores, strictly
 from upstep.policy.decisions import (
     DECISIONS,
@@ -53,7 +54,7 @@ Path = str | PathLike[str]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy(Result):
-    """A linear approve/deny rule, with the spec that says how people can answer it.
+    """An approve/deny rule, with the spec that says how people can answer it.
 
     Wherever a method takes a table `X`, that is a pandas, polars or Arrow frame, a dict or a list of dicts,
     an array in spec order, a path (a file, a folder or a glob), a `Source` or a Dask frame. With a
@@ -61,7 +62,7 @@ class Policy(Result):
     here: all cores by default, or counted back from -1 as in scikit-learn. Results do not depend on it.
     """
 
-    card: Scorecard
+    model: Model
     response: ResponseName = "feasible"
     recourse_weight: float = 0.25  # the λ at which `evaluate` gives the objective
     calibration: Calibration | None = None
@@ -125,30 +126,33 @@ class Policy(Result):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        model, card = read_model(path)
-        return cls(
-            card, model.response, model.recourse_weight, model.calibration, model.reference, model.points
-        )
+        file, card = read_model(path)
+        return cls(card, file.response, file.recourse_weight, file.calibration, file.reference, file.points)
 
     def save(self, path: Path) -> None:
-        model = ModelFile(
+        card = as_scorecard(self.model, "a model file")
+        file = ModelFile(
             format="upstep-model",
             version=2,
             response=self.response,
             recourse_weight=self.recourse_weight,
-            intercept=self.intercept,
-            weights=self.weights,
+            intercept=card.intercept,
+            weights=named_weights(card),
             calibration=self.calibration,
             points=self.points,
             spec=self.spec,
             reference=self.reference,
         )
-        write_text(path, model.text())
+        write_text(path, file.text())
 
     @property
     def spec(self) -> Spec:
         """The spec, with every value that came from the data filled in."""
-        return self.card.slots.spec
+        return self.model.spec
+
+    @property
+    def card(self) -> Scorecard:
+        return as_scorecard(self.model, "reading weights")
 
     @property
     def weights(self) -> dict[str, dict[str, float]]:
@@ -166,7 +170,7 @@ class Policy(Result):
 
     @cached_property
     def game(self) -> Game:
-        return Game(self.card, self.response)
+        return Game(self.model, self.response)
 
     def with_response(self, response: ResponseName) -> Self:
         """Return the same rule, to be judged with the other kind of people."""
@@ -175,7 +179,8 @@ class Policy(Result):
     def with_spec(self, **changes: Any) -> Self:
         """Return the same rule with other top-level keys in its spec, such as `budget` or `rules`."""
         spec = resolve(self.spec.replace(**changes), None)
-        return replace(self, card=make_scorecard(spec, self.weights, self.intercept))
+        card = as_scorecard(self.model, "changing the spec")
+        return replace(self, model=make_scorecard(spec, named_weights(card), card.intercept))
 
     def score(self, X: Any, *, client: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Return each row's score, or NaN if it is referred. Approval takes 0 or more."""
@@ -242,13 +247,11 @@ class Policy(Result):
     ) -> Any:
         """Return a table in memory as it stands after everyone's exact best response."""
         check_using(using)
+        budget = _checked(budget)
         if isinstance(X, str | PathLike):
             raise DataError("respond takes a frame or an array. For a file, use flipsets.")
         parts = frame_part(X, Columns.of(self.spec)).split()
-        budget, everyone = (
-            self._budget(budget),
-            strictly((own, own.referrals) for own in map(self.game.encoder, parts)),
-        )
+        everyone = strictly((own, own.referrals) for own in map(self.game.encoder, parts))
         old = np.concatenate([people.values for people in everyone])
         with threads.limit(n_jobs):
             new = np.concatenate([self.game.respond(people, using, budget) for people in everyone])
@@ -288,9 +291,9 @@ class Policy(Result):
             Seconds that the general solver may spend on one person before they are `undecided`.
         """
         masks = frozen_masks(frozen, self.spec)
-        wishes = Wishes(using, max_changes, alternatives, margin, time_limit, masks, frozen_column)
+        asked = AdviceOptions(using, max_changes, alternatives, margin, time_limit, masks, frozen_column)
         with threads.limit(n_jobs):
-            result = Flipsets(self.game, list(self._advise(X, wishes, part_advice, client)))
+            result = Flipsets(self.game, list(self._advise(X, asked, part_advice, client)))
         for name, mask in masks.items():
             if not isinstance(mask, bool) and len(mask) != len(result):
                 raise DataError(f"frozen[{name!r}] has {len(mask):,} values for {len(result):,} rows.")
@@ -300,7 +303,7 @@ class Policy(Result):
         self, X: Any, path: Path, *, client: Any = None, n_jobs: int | None = None, **options: Any
     ) -> dict[str, int]:
         """Stream `flipsets(X, **options)` to a file, in bounded memory. Return how many have each status."""
-        wishes = Wishes.of(self.spec, **options)
+        asked = AdviceOptions.of(self.spec, **options)
         counts = np.zeros(len(STATUSES), int)
 
         def counted(result: tuple[pl.DataFrame, np.ndarray]) -> pl.DataFrame:
@@ -308,7 +311,7 @@ class Policy(Result):
             return result[0]
 
         with threads.limit(n_jobs):
-            write_table(path, map(counted, self._advise(X, wishes, part_advice_frame, client)))
+            write_table(path, map(counted, self._advise(X, asked, part_advice_frame, client)))
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 
     def explain(
@@ -322,13 +325,13 @@ class Policy(Result):
         **options: Any,
     ) -> Explanation:
         """Explain one person, picked by row (from 0) or by ID. `options` are those of `flipsets`."""
-        wishes = Wishes.of(self.spec, **{"alternatives": 3} | options)
+        asked = AdviceOptions.of(self.spec, **{"alternatives": 3} | options)
         if id is not None and self.spec.id is None:
             raise UpstepError("the spec names no id column, so pick the person by row.")
         with threads.limit(n_jobs):
-            table = self._open(X, None, wishes.frozen_column, self.spec.id if id is not None else None)
+            table = self._open(X, None, asked.frozen_column, self.spec.id if id is not None else None)
             part = find_person(table, self.spec, row, id)
-            return explain_person(self.game, self._benchmarks(reasons), reasons, wishes, part)
+            return explain_person(self.game, self._benchmarks(reasons), reasons, asked, part)
 
     def evaluate(
         self,
@@ -347,11 +350,12 @@ class Policy(Result):
         Without `y`, the labels are the spec's label column. `class_weight="balanced"` weighs each class to
         one half.
         """
-        budget = self._budget(budget)
+        budget = _checked(budget)
         weight = self.recourse_weight if recourse_weight is None else recourse_weight
         with threads.limit(n_jobs):
             spec, people = self.labelled(X, y, sample_weight, client)
             tallies = people.map(partial(play, self.game, budget), "Evaluating")
+            budget = self.game.budget if budget is None else budget
             return judge(
                 tallies, spec, class_weight, response=self.response, budget=budget, recourse_weight=weight
             )
@@ -369,7 +373,7 @@ class Policy(Result):
     ) -> pl.DataFrame:
         """Return the points as imported, or else with `base_points` at favorable odds of `base_odds` to 1."""
         scale = base_points, base_odds, double_odds
-        return points_table(self.card, self.calibration, self.points, scale)
+        return points_table(as_scorecard(self.model, "a points table"), self.calibration, self.points, scale)
 
     def to_sql(
         self,
@@ -381,7 +385,7 @@ class Policy(Result):
         """Return a query that adds the columns of `decisions` to a table's, the score as `upstep_score`."""
         from upstep.models.sql import to_sql
 
-        return to_sql(self.card, self._benchmarks(reasons), table, dialect)
+        return to_sql(as_scorecard(self.model, "SQL"), self._benchmarks(reasons), table, dialect)
 
     def to_polars(self) -> pl.DataFrame:
         """Return a line a weight."""
@@ -392,21 +396,16 @@ class Policy(Result):
         return pl.DataFrame(rows, ["feature", "role", "value", "weight"], orient="row")
 
     def grids(self) -> list[Grid]:
-        rows, previous = [], None
-        for name, role, label, weight in self.to_polars().iter_rows():
-            rows.append([*(("", "") if name == previous else (name, role)), label, f"{weight + 0.0:.4g}"])
-            previous = name
-        rows.append(["Intercept", "", "", f"{self.intercept:.4g}"])
-        return [Grid("The rule approves a total of 0 or more", ["Feature", "Role", "Value", "Weight"], rows)]
+        return [self.model.grid()]
 
     def _open(self, X: Any, client: Any, *required: str | None, growth: int = 1) -> Partitions[Part]:
         return open_table(X, Columns.of(self.spec, required, [self.spec.id]), client=client, growth=growth)
 
     def _advise(
-        self, X: Any, wishes: Wishes, make: Callable[[Game, Wishes, Part], Any], client: Any
+        self, X: Any, asked: AdviceOptions, make: Callable[[Game, AdviceOptions, Part], Any], client: Any
     ) -> Iterator[Any]:
-        table = self._open(X, client, wishes.frozen_column, growth=wishes.growth(self.spec))
-        return accounted(table.map(partial(make, self.game, wishes), "Advising"))
+        table = self._open(X, client, asked.frozen_column, growth=asked.growth(self.game))
+        return accounted(table.map(partial(make, self.game, asked), "Advising"))
 
     def _decision_frames(self, X: Any, reasons: ReasonMethod | None, client: Any) -> Iterator[pl.DataFrame]:
         decide = partial(decision_frame, self.game, self._benchmarks(reasons))
@@ -417,7 +416,8 @@ class Policy(Result):
             raise UpstepError(f'reasons must be "cutoff", "all" or None, not {method!r}.')
         return benchmarks(self.reference, method) if self.reference and method else None
 
-    def _budget(self, budget: float | None) -> float:
-        if budget is not None and not 0 <= budget <= math.inf:
-            raise UpstepError(f"budget must be zero or more, not {budget}.")
-        return self.spec.budget if budget is None else float(budget)
+
+def _checked(budget: float | None) -> float | None:
+    if budget is not None and not 0 <= budget <= math.inf:
+        raise UpstepError(f"budget must be zero or more, not {budget}.")
+    return None if budget is None else float(budget)

@@ -53,6 +53,8 @@ Block = tuple[Model, slice | np.ndarray]  # some people's rows, and the model th
 class FeasibleResponse:
     """Exact reach and cheapest moves, for any weights on one spec."""
 
+    ignores_limits = False
+
     def __init__(self, slots: Slots, max_effort: int = MAX_EFFORT) -> None:
         self.actions, self.referee = ActionSet(slots.spec), Referee(slots)
         self.max_effort = max_effort

@@ -36,6 +36,7 @@ class IdealResponse:
         self.referee = Referee(Slots(without_limits(slots.spec)))
         self.actions = ActionSet(self.referee.spec)
         self._closed_form = has_closed_form(slots)
+        self.ignores_limits = bool(self.actions.actions)
         self._matrices = {using: self.actions.cost_matrix(using) for using in KINDS}
 
     def reach(

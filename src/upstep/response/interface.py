@@ -1,31 +1,35 @@
 """The one interface on which training, evaluation and advice all stand."""
 
-from typing import Literal, Protocol
+from functools import singledispatch
+from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 
-from upstep.errors import UpstepError
+from upstep.errors import ModelError, UpstepError
+from upstep.models.interface import Model
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.response.actions import KINDS, ActionSet
 from upstep.response.moves import Moves, Request
 from upstep.response.referee import Referee
 
 ResponseName = Literal["feasible", "ideal"]
+M = TypeVar("M", bound=Model, contravariant=True)
 
 
-class Response(Protocol):
+class Response(Protocol[M]):
     """How people answer a published rule."""
 
     actions: ActionSet  # what these people may do
     referee: Referee  # which confirms that they did no more
+    ignores_limits: bool  # whether their moves may break the bounds, steps and rules of the model's spec
 
     def reach(
-        self, card: Scorecard, values: np.ndarray, using: str, budget: float, gap: float = 0.0
+        self, model: M, /, values: np.ndarray, using: str, budget: float, gap: float = 0.0
     ) -> np.ndarray:
         """Return the most score that each person can gain within the budget, or up to a share `gap` less."""
 
     def cheapest(
-        self, card: Scorecard, values: np.ndarray, scores: np.ndarray, using: str, request: Request
+        self, model: M, /, values: np.ndarray, scores: np.ndarray, using: str, request: Request
     ) -> Moves:
         """Return the cheapest move to `request.margin` for people whose scores are below it."""
 
@@ -38,6 +42,17 @@ def check_response(name: str) -> None:
 def check_using(using: str) -> None:
     if using not in KINDS:
         raise UpstepError(f'using must be "all", "improvable" or "manipulable", not {using!r}.')
+
+
+@singledispatch
+def response_to(model: Model, name: str) -> Response:
+    """Return the people who answer a model. Each kind of model registers its solver here."""
+    raise ModelError(f"upstep has no solver for {model.kind}.")
+
+
+@response_to.register
+def _response_to_scorecard(card: Scorecard, name: str) -> Response:
+    return make_response(name, card.slots)
 
 
 def make_response(name: str, slots: Slots) -> Response:

@@ -37,14 +37,18 @@ class Request:
 
     def of(self, rows: slice | np.ndarray) -> "Request":
         """Return the request for some of its people."""
-
-        def own(values: Any) -> Any:
-            return values[rows] if isinstance(values, np.ndarray) else values
-
-        cutoffs = tuple(map(own, self.cutoffs))
         return replace(
-            self, budget=own(self.budget), frozen=own(self.frozen), earlier=own(self.earlier), cutoffs=cutoffs
+            self,
+            budget=of_rows(self.budget, rows),
+            frozen=of_rows(self.frozen, rows),
+            earlier=of_rows(self.earlier, rows),
+            cutoffs=tuple(of_rows(cutoff, rows) for cutoff in self.cutoffs),
         )
+
+
+def of_rows(values: Any, rows: slice | np.ndarray) -> Any:
+    """Return some people's part of an array. Anything else is the same for everyone."""
+    return values[rows] if isinstance(values, np.ndarray) else values
 
 
 def changed(old: np.ndarray, new: np.ndarray) -> np.ndarray:

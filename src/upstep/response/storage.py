@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from upstep.models.scorecard import Scorecard
+from upstep.models.interface import Model, in_same_pieces
 from upstep.response.moves import Moves, changed
 from upstep.response.printing import ruled_columns
 from upstep.response.referee import Referee
@@ -12,7 +12,7 @@ from upstep.spec.decimals import as_printed
 
 
 def make_storable(
-    card: Scorecard, referee: Referee, old: np.ndarray, moves: Moves, margin: float, single: np.ndarray
+    model: Model, referee: Referee, old: np.ndarray, moves: Moves, margin: float, single: np.ndarray
 ) -> tuple[Moves, np.ndarray]:
     """Keep each plan that still works once stored, and shift the others to values that their columns hold.
 
@@ -30,23 +30,23 @@ def make_storable(
         before, new, trial = old[waiting], values[waiting], nearest[waiting]
         low, high = referee.bounds(before)
         if flips is not None:
-            way = np.where(card.slopes != 0, np.sign(card.slopes), np.sign(new - before))
+            way = np.where(model.slopes != 0, np.sign(model.slopes), np.sign(new - before))
             way[:, either_way] *= flips
             trial = _beyond(new, trial, way)
             trial = np.where((trial < low) | (trial > high), _beyond(new, nearest[waiting], -way), trial)
-        works = (card.score(trial) >= margin) & ~((trial < low) | (trial > high)).any(axis=1)
+        works = (model.score(trial) >= margin) & ~((trial < low) | (trial > high)).any(axis=1)
         broken = referee.breaks_rules(before, trial) | referee.overdrags(before, trial)
         works &= ~(broken if exact_rules else referee.knocked_out(trial))
-        works &= referee.slots.alike(trial, new)
+        works &= in_same_pieces(model, trial, new)
         if flips is not None:
             values[waiting[works]], cost[waiting[works]] = trial[works], referee.cost(before, trial)[works]
         waiting = waiting[~works]
     return Moves(values, cost, moves.proved), waiting
 
 
-def storage_error(card: Scorecard, values: np.ndarray, single: np.ndarray) -> np.ndarray:
+def storage_error(model: Model, values: np.ndarray, single: np.ndarray) -> np.ndarray:
     """Bound the score that storing each row can lose."""
-    return np.finfo(np.float32).eps * 2 * np.nan_to_num(np.abs(values * single)) @ np.abs(card.slopes)
+    return np.finfo(np.float32).eps * 2 * np.nan_to_num(np.abs(values * single)) @ np.abs(model.slopes)
 
 
 def _beyond(new: np.ndarray, nearest: np.ndarray, way: np.ndarray) -> np.ndarray:

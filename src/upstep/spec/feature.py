@@ -117,6 +117,13 @@ class Feature(Document):
             most if self.max is None else min(self.max, most),
         )
 
+    def in_state(self, values: np.ndarray) -> np.ndarray:
+        """Flag the values that are missing or a special code."""
+        states = np.isnan(values)
+        for code in self.codes:
+            states |= values == code
+        return states
+
     def switch_costs(self) -> np.ndarray:
         """Return the cost from each level to each other: infinite where the spec forbids the switch."""
         count = len(self.levels)

@@ -71,7 +71,7 @@ def describe_miss(goal: Goal, figures: Figures, place: int) -> str:
 
 
 def with_cut(game: Game, cut: float) -> Game:
-    return replace(game, card=replace(game.card, intercept=game.card.intercept - float(cut)))
+    return replace(game, model=replace(game.card, intercept=game.card.intercept - float(cut)))
 
 
 def select(
