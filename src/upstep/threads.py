@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, partial
 from numbers import Integral
@@ -51,14 +51,14 @@ def thread_count(n_jobs: int) -> int:
     return int(n_jobs if n_jobs > 0 else max(cores() + 1 + n_jobs, 1))
 
 
+def limit(n_jobs: int | None) -> AbstractContextManager[None]:
+    """Let a block work on so many threads. None keeps the caller's allowance, at first all cores."""
+    return one_blas_thread if n_jobs is None else _allowing(thread_count(n_jobs))
+
+
 @contextmanager
-def limit(n_jobs: int | None) -> Iterator[None]:
-    """Let the block work on so many threads. None keeps the caller's allowance, at first all cores."""
-    allowance = _allowance.get()
-    if n_jobs is not None:
-        threads = thread_count(n_jobs)
-        allowance = _Allowance(threads, threading.Semaphore(threads) if threads > 1 else None)
-    token = _allowance.set(allowance)
+def _allowing(threads: int) -> Iterator[None]:
+    token = _allowance.set(_Allowance(threads, threading.Semaphore(threads) if threads > 1 else None))
     try:
         with one_blas_thread:
             yield
@@ -74,20 +74,21 @@ class _OneBlasThread:
 
     def __init__(self) -> None:
         self._lock, self._callers = threading.Lock(), 0
-        self._before: dict[str, tuple[Any, int]] = {}
+        self._before: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
             for library in _blas_libraries("numpy" in sys.modules, "scipy.linalg" in sys.modules):
-                self._before.setdefault(library.filepath, (library, library.num_threads))
-                library.set_num_threads(1)
+                if (threads := library.get_num_threads()) != 1:
+                    self._before.append((library, threads))
+                    library.set_num_threads(1)
             self._callers += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._callers -= 1
             while self._before and not self._callers:
-                library, threads = self._before.popitem()[1]
+                library, threads = self._before.pop()
                 library.set_num_threads(threads)
 
 

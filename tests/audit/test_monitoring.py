@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import hypergeom
 
 from upstep import DataError, Policy, Spec, StrategicClassifier, baselines, monitor
-from upstep.audit.significance import difference
+from upstep.audit.significance import difference, hypergeometric_tail
 from upstep.errors import ReferralWarning
 from upstep.spec import Feature
 from upstep.studies.loans import synthetic_applicants
@@ -270,3 +271,14 @@ def test_a_model_of_format_1_is_monitored():
     )
     assert monitor(policy, fresh).verdict == "passed"
     assert "Income" in monitor(policy, fresh[:20].with_columns(pl.col("Income") * 100)).drifted
+
+
+@pytest.mark.parametrize("size", [1, 4, 300, 20_000, 10**5])
+def test_the_tail_of_fishers_test_is_scipys(size):
+    random = np.random.default_rng(0)
+    shares = random.uniform(size=100) ** 3
+    a, c = random.binomial([[size], [3 * size]], shares)
+    alike, unlike = [a, size - a, c, 3 * size - c], random.integers(0, min(size, 300) + 1, (4, 100))
+    a, b, c, d = np.hstack([alike, unlike])
+    expected = hypergeom.sf(a - 1, np.maximum(a + b + c + d, 1), a + c, a + b)
+    assert hypergeometric_tail(a, b, c, d) == pytest.approx(expected, rel=1e-6, abs=1e-300)

@@ -2,14 +2,14 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
-from scipy.stats import hypergeom
+from scipy.special import chdtrc, gammaln
 
 from upstep.spec import Feature
 
 PEARSON_CELL = 10  # the people that Pearson's test must expect in each cell of both samples
 SURE_CATEGORY = 25  # one that is expected this often in the reference was not named or pooled by luck
 PRIOR_PEOPLE = 2  # added to each sample, spread as both are together, so that an empty cell has a finite PSI
+TERMS = np.arange(64)  # of a tail, added at a time
 
 
 def rise(before: ArrayLike, of_before: float, now: ArrayLike, of_now: float) -> np.ndarray:
@@ -20,8 +20,26 @@ def rise(before: ArrayLike, of_before: float, now: ArrayLike, of_now: float) -> 
 
     old, old_rest = whole(before, 1), whole(np.subtract(of_before, before), -1)
     new, new_rest = whole(now, -1), whole(np.subtract(of_now, now), 1)
-    everyone = np.maximum(old + old_rest + new + new_rest, 1)
-    return hypergeom.sf(new - 1, everyone, old + new, new + new_rest)
+    return hypergeometric_tail(new, new_rest, old, old_rest)
+
+
+def hypergeometric_tail(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:
+    """Return the chance of `a` or more in the first cell of the table [[a, b], [c, d]], given its margins.
+
+    This is `scipy.stats.hypergeom.sf`, which takes 50 µs a value and is slow to import.
+    """
+    table = np.array(np.broadcast_arrays(a, b, c, d), float)
+    # Terms fall away from the mean, so below it add up the other tail: that of one more in the second cell.
+    below = table[0] * table[3] <= table[1] * table[2]
+    a, b, c, d = np.where(below, [table[1] + 1, table[0] - 1, table[3] - 1, table[2] + 1], table)[..., None]
+    ways = gammaln(np.array([a + b, c + d, a + c, b + d]) + 1).sum(axis=0)
+    total = term = np.exp(ways - gammaln(np.array([a, b, c, d, a + b + c + d]) + 1).sum(axis=0))
+    steps = TERMS
+    while (term > total * np.finfo(float).eps).any():
+        ratios = (b - steps) * (c - steps) / ((a + steps + 1) * (d + steps + 1))
+        terms = term * np.cumprod(ratios, axis=-1)
+        total, term, steps = total + terms.sum(axis=-1, keepdims=True), terms[..., -1:], steps + len(TERMS)
+    return np.where(below, 1 - total[..., 0], total[..., 0])
 
 
 def difference(feature: Feature, before: np.ndarray, now: np.ndarray) -> float:

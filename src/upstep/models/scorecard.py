@@ -140,10 +140,11 @@ class Scorecard:
 
     def holds_beyond(self, column: int, value: float, upward: bool) -> bool:
         """Whether the feature has bins, and no farther one scores lower."""
-        feature, weights = self.slots.features[column], self.ordinary_weights(column)
-        place = int(np.searchsorted(feature.edges, value))
+        if (feature := self.slots.features[column]).linear:
+            return False
+        weights, place = self.ordinary_weights(column), int(np.searchsorted(feature.edges, value))
         farther = weights[place:] if upward else weights[: place + 1]
-        return not feature.linear and bool(farther.min() >= weights[place])
+        return bool(farther.min() >= weights[place])
 
     def grid(self) -> Grid:
         rows = [

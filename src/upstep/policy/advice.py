@@ -43,7 +43,7 @@ class AdviceOptions:
 
     def growth(self, game: Game) -> int:
         """Return how many times a table's memory its advice may need. A line takes about four cells'."""
-        lines = self.alternatives * len(game.actions.changeable(self.using))
+        lines = self.alternatives * len(game.changeable[self.using])
         return 2 + 4 * lines // len(game.features)
 
     def __post_init__(self) -> None:
@@ -162,8 +162,7 @@ def advise(game: Game, options: AdviceOptions, applicants: Applicants) -> Advice
 
 
 def _statuses(moves: Moves, budget: Budget) -> np.ndarray:
-    status = np.full(len(moves.cost), LOCKED_OUT)
-    status[moves.cost < np.inf] = OVER_BUDGET
+    status = np.where(moves.cost < np.inf, OVER_BUDGET, LOCKED_OUT)
     status[affordable(moves.cost, budget)] = WITHIN_BUDGET
     status[~moves.proved] = UNDECIDED
     return status
@@ -172,7 +171,7 @@ def _statuses(moves: Moves, budget: Budget) -> np.ndarray:
 def _changes(
     game: Game, plan: np.ndarray, rows: np.ndarray, old: np.ndarray, moves: Moves, status: np.ndarray
 ) -> Lines:
-    cells = np.flatnonzero(changed(old, moves.values) if game.has_blanks else old != moves.values)
+    (cells,) = (changed(old, moves.values) if game.has_blanks else old != moves.values).ravel().nonzero()
     person = cells // old.shape[1]
     breaks = np.zeros(len(old), bool)
     if game.response.ignores_limits:
@@ -203,7 +202,7 @@ def _in_order(plans: list[Lines]) -> Lines:
 def _for_everyone(lines: Lines, status: np.ndarray, cost: np.ndarray, features: int) -> Lines:
     """Add a line for each person without a plan."""
     counts = np.bincount(lines.row, minlength=len(status))
-    if counts.all():
+    if np.count_nonzero(counts) == len(counts):
         return lines
     row = np.repeat(np.arange(len(status)), np.maximum(counts, 1))
     size = len(row)

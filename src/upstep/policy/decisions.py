@@ -124,12 +124,16 @@ def explain_person(
     score = float(game.scores(applicant.people)[0])
     reasons = []
     if score < 0 and typical is not None:
-        changeable = game.actions.changeable("all")
         for (column,), (size,) in zip(*rank_reasons(game.model, typical, values), strict=True):
             if size > 0:
                 name, feature = game.spec.names()[column], game.features[column]
                 reasons.append(
-                    Reason(name, decoded(feature, values[0, column]), float(size), column in changeable)
+                    Reason(
+                        name,
+                        decoded(feature, values[0, column]),
+                        float(size),
+                        column in game.changeable["all"],
+                    )
                 )
     peers = "applicants just above the cutoff" if method == "cutoff" else "all applicants"
     decision, flipset = DECISIONS[_decision_codes(np.array([score]))[0]], Flipsets(game, [advice])[-1]

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -96,7 +96,8 @@ class Flipsets(Result):
         plans = []
         for plan in range(1, lines.plan[own[-1]] + 1):
             places = own[lines.plan[own] == plan]
-            found = (_change(self._game, lines.column[p], lines.old[p], lines.new[p]) for p in places)
+            cells = (column[places].tolist() for column in (lines.column, lines.old, lines.new))
+            found = map(partial(_change, self._game), *cells)
             changes = tuple(sorted(found, key=lambda change: change.role == "follows"))  # after its causes
             first = places[0]
             plans.append(
@@ -230,6 +231,6 @@ def _change(game: Game, column: int, before: float, after: float) -> Change:
     else:
         verb, beyond = ("raise", " or above") if after > before else ("lower", " or below")
         is_last = name in game.referee.guarded or after in (feature.min, feature.max)
-        is_open = not is_last and game.model.holds_beyond(int(column), after, after > before)
+        is_open = not is_last and game.model.holds_beyond(column, after, after > before)
         sentence = f"{verb} {name} from {show(old)} to {show(new)}{beyond if is_open else ''}"
     return Change(name, role, old, new, sentence)

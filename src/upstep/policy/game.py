@@ -10,7 +10,7 @@ from upstep.models.interface import Model
 from upstep.models.scorecard import Scorecard, Slots, as_scorecard
 from upstep.people.encode import Encoder, People
 from upstep.policy.roles import Roles
-from upstep.response.actions import ActionSet
+from upstep.response.actions import KINDS, ActionSet
 from upstep.response.interface import Response, response_to
 from upstep.response.moves import Budget, Moves, Request, affordable
 from upstep.response.printing import Rounder
@@ -65,6 +65,11 @@ class Game:
     @property
     def actions(self) -> ActionSet:
         return self.response.actions
+
+    @cached_property
+    def changeable(self) -> dict[str, list[int]]:
+        """The columns that people can change by choice, for each value of `using`."""
+        return {using: self.actions.changeable(using) for using in KINDS}
 
     @cached_property
     def roles(self) -> Roles:

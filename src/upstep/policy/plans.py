@@ -36,7 +36,8 @@ def find_plans(
     rounds = [Round(people, _printed(game, old, scores, using, request, single))]
     if count == 1:
         return rounds, np.isfinite(rounds[0].moves.cost)[:, None].astype(int)
-    actionable = np.isin(np.arange(old.shape[1]), game.actions.changeable("all"))
+    actionable = np.zeros(old.shape[1], bool)
+    actionable[game.changeable["all"]] = True
     costs = np.empty((len(old), 0))
     while True:
         moves = rounds[-1].moves

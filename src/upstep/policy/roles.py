@@ -1,7 +1,6 @@
 """Say of each change in a move whether it is improvement, manipulation or a follower's."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from upstep.response.actions import ActionSet, Jump
 
@@ -22,6 +21,6 @@ class Roles:
             blanks = _BLANKS[action.verb] if isinstance(action, Jump) else 0
             self._table[action.column, blanks] = _KINDS[action.kind]
 
-    def of(self, columns: np.ndarray | int, old: ArrayLike, new: ArrayLike) -> np.ndarray:
+    def of(self, columns: np.ndarray | int, old: np.ndarray | float, new: np.ndarray | float) -> np.ndarray:
         """Return positions in ROLES. The column after the last stands for no change."""
-        return self._table.take(4 * columns + np.isnan(old) + 2 * np.isnan(new).view(np.uint8))
+        return self._table[columns, (old != old) + 2 * (new != new)]

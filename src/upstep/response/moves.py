@@ -37,6 +37,8 @@ class Request:
 
     def of(self, rows: slice | np.ndarray) -> "Request":
         """Return the request for some of its people."""
+        if np.ndarray not in map(type, (self.budget, self.frozen, self.earlier, *self.cutoffs)):
+            return self
         return replace(
             self,
             budget=of_rows(self.budget, rows),

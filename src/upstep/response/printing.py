@@ -26,12 +26,13 @@ class Rounder:
         limits = {shift.column: shift.limits for shift in actions.shifts("all")} | actions.followers
         columns = range(len(actions.columns))
         self._smooth = np.array([column in limits and not limits[column].step for column in columns])
+        self._rounds = bool(self._smooth.any())
         self._follows = np.array([column in actions.followers for column in columns])
         self._either_way = ruled_columns(self.referee, self._smooth)
 
     def __call__(self, old: np.ndarray, moves: Moves, request: Request) -> Moves:
         """Give each move the fewest decimals with which it works, from a thousandth of `unit_change` on."""
-        if not self._smooth.any():
+        if not self._rounds:
             return moves
         values, cost = moves.values.copy(), moves.cost.copy()
         model, referee, either_way = self.model, self.referee, self._either_way
