@@ -7,6 +7,7 @@ import polars as pl
 from scipy.special import expit
 
 from upstep.audit.breakdown import FEWEST_ROWS
+from upstep.models.design import Design
 from upstep.models.scorecard import Slots
 from upstep.people.encode import People
 from upstep.people.labels import ClassWeight, class_factors
@@ -23,7 +24,6 @@ from upstep.policy.roles import MANIPULABLE
 from upstep.response.moves import BUDGET_TOLERANCE, Budget, Moves, affordable, changed
 from upstep.spec import Spec, match_key
 from upstep.training.baselines import regression
-from upstep.training.design import Design
 
 COST_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 RESPONSIVE_SHARES = (0.0, 0.5, 1.0)

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from upstep.models.design import Design
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.response.actions import ActionSet
 from upstep.response.moves import BUDGET_TOLERANCE, Moves, Request
 from upstep.response.referee import Referee
+from upstep.response.relaxed.separable import SeparableReach
 from upstep.response.search import driver as search
 from upstep.response.search.clauses import dragged, follower_units
 from upstep.response.search.problem import ROLES, Model
@@ -112,6 +114,12 @@ class FeasibleResponse:
                 found, moves.proved[rows] = np.isfinite(within.cost), within.proved
                 moves.values[rows[found]], moves.cost[rows[found]] = within.values[found], within.cost[found]
         return moves
+
+    def relaxed_reach(self, design: Design, values: np.ndarray, matrix: np.ndarray) -> SeparableReach:
+        return SeparableReach(design, self.actions, values, matrix)
+
+    def forbidden_moves(self, design: Design) -> None:
+        """These people make none."""
 
     def solve_generally(
         self, card: Scorecard, values: np.ndarray, score: float, using: str, request: Request

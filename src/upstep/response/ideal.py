@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from upstep.models.design import Design
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.response.actions import KINDS, ActionSet
 from upstep.response.moves import Moves, Request, affordable
 from upstep.response.referee import Referee
+from upstep.response.relaxed.norm import ForbiddenMoves, NormReach
+from upstep.response.relaxed.reach import RelaxedReach
 from upstep.spec import Spec
 
 if TYPE_CHECKING:
@@ -24,19 +27,15 @@ def without_limits(spec: Spec) -> Spec:
     return spec.replace(rules=(), refer=()).replace_features(changes)
 
 
-def has_closed_form(slots: Slots) -> bool:
-    """Theorem 1 covers plain numbers. Bins, categories and missing values need the search."""
-    return not any(slots.features[column].actionable for column in slots.tabled)
-
-
 class IdealResponse:
     """Reach is `budget·sqrt(wᵀSw)`, and the cheapest move is `need·Sw / wᵀSw`."""
 
     def __init__(self, slots: Slots) -> None:
         self.referee = Referee(Slots(without_limits(slots.spec)))
         self.actions = ActionSet(self.referee.spec)
-        self._closed_form = has_closed_form(slots)
         self.ignores_limits = bool(self.actions.actions)
+        # Theorem 1 covers plain numbers. Bins, categories and missing values need the search.
+        self._closed_form = set(slots.tabled).isdisjoint(self.actions.changeable("all"))
         self._matrices = {using: self.actions.cost_matrix(using) for using in KINDS}
 
     def reach(
@@ -64,6 +63,15 @@ class IdealResponse:
             short = card.score(moved[movers]) < request.margin
             movers, overshoot = movers[short], 4 * overshoot[short]
         return Moves(moved, cost, np.ones(len(values), bool))
+
+    def relaxed_reach(self, design: Design, values: np.ndarray, matrix: np.ndarray) -> RelaxedReach:
+        if not self._closed_form:
+            return self._search.relaxed_reach(design, values, matrix)
+        return NormReach(design, self.actions)
+
+    def forbidden_moves(self, design: Design) -> ForbiddenMoves | None:
+        moves = ForbiddenMoves.of(design, self.actions)
+        return moves if len(moves.rows) else None
 
     def _steepest(self, card: Scorecard, using: str) -> tuple[np.ndarray, float]:
         """Return the best move of cost 1, and its gain."""

@@ -6,11 +6,15 @@ from typing import Literal, Protocol, TypeVar
 import numpy as np
 
 from upstep.errors import ModelError, UpstepError
+from upstep.models.design import Design
 from upstep.models.interface import Model
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.response.actions import KINDS, ActionSet
 from upstep.response.moves import Moves, Request
 from upstep.response.referee import Referee
+from upstep.response.relaxed.norm import ForbiddenMoves
+from upstep.response.relaxed.reach import RelaxedReach
+from upstep.spec import Spec
 
 ResponseName = Literal["feasible", "ideal"]
 M = TypeVar("M", bound=Model, contravariant=True)
@@ -33,6 +37,12 @@ class Response(Protocol[M]):
     ) -> Moves:
         """Return the cheapest move to `request.margin` for people whose scores are below it."""
 
+    def relaxed_reach(self, design: Design, values: np.ndarray, matrix: np.ndarray) -> RelaxedReach:
+        """Return a differentiable stand-in for these people's reach. `matrix` is `design.matrix(values)`."""
+
+    def forbidden_moves(self, design: Design) -> ForbiddenMoves | None:
+        """Say how these people move against the directions that the spec allows, if they ever do."""
+
 
 def check_response(name: str) -> None:
     if name not in ("feasible", "ideal"):
@@ -53,6 +63,11 @@ def response_to(model: Model, name: str) -> Response:
 @response_to.register
 def _response_to_scorecard(card: Scorecard, name: str) -> Response:
     return make_response(name, card.slots)
+
+
+def unbounded_features(name: str, spec: Spec) -> list[str]:
+    """List the features that such people take to any value, whatever range the spec gives them."""
+    return spec.names("improvable", "manipulable") if name == "ideal" else []
 
 
 def make_response(name: str, slots: Slots) -> Response:

@@ -9,17 +9,18 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from upstep.models.design import Design
 from upstep.models.scorecard import Slots
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.partitions import open_labelled
 from upstep.people.population import Population, Sample, load_population
 from upstep.policy.policy import Policy
+from upstep.response.actions import ActionSet
 from upstep.response.interface import ResponseName
-from upstep.response.referee import Referee
+from upstep.response.relaxed.norm import cost_metric
 from upstep.spec import Spec
-from upstep.training.design import Design
-from upstep.training.fit import one_blas_thread, publish, train, trainable_spec
-from upstep.training.reaches import cost_metric
+from upstep.threads import one_blas_thread
+from upstep.training.fit import publish, train, trainable_spec
 from upstep.training.settings import Settings
 
 RESAMPLED_ROWS = 8000
@@ -103,7 +104,7 @@ def _train(
 
     def on_sample(sample: Sample) -> Policy:
         design = Design(slots, population.census.moments, sample.people)
-        with one_blas_thread():
+        with one_blas_thread:
             parameters = solve(design, sample)
             card = design.scorecard(parameters[:-1], parameters[-1])
             return publish(card, settings, population.census, sample)
@@ -131,14 +132,14 @@ def _logistic(class_weight: ClassWeight, fair: bool, design: Design, sample: Sam
 
 
 def _authors(recourse_weight: float, seed: int, design: Design, sample: Sample) -> np.ndarray:
-    people, random, referee = sample.people, np.random.default_rng(seed), Referee(design.slots)
+    people, random, actions = sample.people, np.random.default_rng(seed), ActionSet(design.slots.spec)
     size = min(RESAMPLED_ROWS, len(people))
     rows = np.concatenate(
         [random.choice(np.flatnonzero(people.favorable == label), size) for label in (False, True)]
     )
     matrix, signs = design.matrix(people.values[rows]).T.astype(float), np.repeat([-1.0, 1.0], size)
-    metrics = [cost_metric(design, referee, using) for using in ("all", "improvable")]
-    budget = referee.spec.budget
+    metrics = [cost_metric(design, actions, using) for using in ("all", "improvable")]
+    budget = actions.budget
 
     def loss(parameters: np.ndarray) -> float:
         theta = parameters[:-1]

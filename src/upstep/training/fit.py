@@ -2,17 +2,15 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
-from typing import Any
+from functools import partial, reduce
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from upstep import progress
 from upstep.errors import DataError, UpstepError, UpstepWarning
 from upstep.files.columns import listing
+from upstep.models.design import Design
 from upstep.models.reference import describe_sample
 from upstep.models.scales import Calibration
 from upstep.models.scorecard import Scorecard
@@ -21,11 +19,11 @@ from upstep.people.labels import check_class_weight, class_factors
 from upstep.people.population import Census, Population, Sample
 from upstep.policy.game import Game
 from upstep.policy.policy import Policy
-from upstep.response.interface import make_response
+from upstep.response.interface import make_response, unbounded_features
 from upstep.spec import Spec
+from upstep.threads import one_blas_thread
 from upstep.training import scan
 from upstep.training.binning import with_bins
-from upstep.training.design import Design
 from upstep.training.exploration import explore
 from upstep.training.goal import limits
 from upstep.training.optimiser import minimise
@@ -72,7 +70,7 @@ def fit(population: Population, settings: Settings) -> Fit:
 
 def train(population: Population, settings: Settings) -> Fit:
     spec = trainable_spec(population, settings)
-    with one_blas_thread():
+    with one_blas_thread:
         with progress.task("Training"):
             lead = population.sample.apply(partial(_explore, spec, population.census, settings))
         gap = 0.0
@@ -97,7 +95,9 @@ def trainable_spec(population: Population, settings: Settings) -> Spec:
         spec = population.sample.apply(partial(with_bins, spec))
     spec = without_empty_states(spec, population)
     rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)
-    return with_valid_ranges(spec, census.moments.summaries(spec), rows, settings.response == "ideal")
+    return with_valid_ranges(
+        spec, census.moments.summaries(spec), rows, unbounded_features(settings.response, spec)
+    )
 
 
 def publish(card: Scorecard, settings: Settings, census: Census, sample: Sample) -> Policy:
@@ -130,20 +130,10 @@ def calibrate(scores: np.ndarray, people: People) -> tuple[float, float]:
     return float(point[0]), float(point[1] - point[0] * centre)
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Training runs its own threads, and BLAS's would fight them for the cores."""
-    return _blas().limit(limits=1, user_api="blas")
-
-
 def _explore(spec: Spec, census: Census, settings: Settings, sample: Sample) -> _Lead:
     if settings.goal.max_recourse_gap is not None and not sample.people.groups:
         raise UpstepError("max_recourse_gap needs `groups` in the spec, and those columns in the table.")
-    with one_blas_thread():
+    with one_blas_thread:
         bench = Workbench(spec, census, sample.people, settings)
         best, cut = bench.pick(explore(bench), settings)
     place = np.searchsorted(best.cuts, cut)
@@ -179,8 +169,7 @@ def _on_all_rows(lead: _Lead, population: Population, settings: Settings, factor
     census, design = population.census, lead.design
     shrink = lead.observations / observations(census, None, factors * census.weight)
     loss = replace(lead.job.loss, ridge=lead.job.loss.ridge * shrink)
-    referee = make_response(settings.response, design.slots).referee
-    make = partial(Batch.of, design, referee, settings.response == "ideal", factors)
+    make = partial(Batch.of, design, make_response(settings.response, design.slots), factors)
     batches = population.people.derive(partial(_in_batches, make))
 
     def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:

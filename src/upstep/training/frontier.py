@@ -27,7 +27,7 @@ from upstep.spec import Spec
 from upstep.spec.document import Document, explain, read_document
 from upstep.training import baselines
 from upstep.training.exploration import explore, follow, unlock
-from upstep.training.fit import one_blas_thread, trainable_spec
+from upstep.training.fit import trainable_spec
 from upstep.training.goal import Goal, limits
 from upstep.training.selection import describe_miss, misses, with_cut
 from upstep.training.settings import Settings
@@ -178,7 +178,7 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
     # Shuffled within each class, then dealt out in turn.
     order = np.lexsort((scramble(np.arange(len(people))), people.favorable))
     figures, curves = [], []
-    with one_blas_thread(), progress.task("Tracing the frontier", folds) as advance:
+    with threads.one_blas_thread, progress.task("Tracing the frontier", folds) as advance:
         for fold in range(folds):
             held_out = take(people, order[fold::folds])
             games = list(_rules(spec, settings, weights, take(people, np.delete(order, np.s_[fold::folds]))))

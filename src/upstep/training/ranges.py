@@ -16,12 +16,13 @@ SURE_ROWS = 1000  # a sample of fewer rows shows less of a tail, so its margins 
 SIGN_ROWS = 200  # from this many on, it shows that a column is never negative, or only yes or no
 
 
-def with_valid_ranges(spec: Spec, summaries: dict[str, ColumnSummary], rows: float, ideal: bool) -> Spec:
-    """Give a range to each number that states none. What ideal people can change may be anything."""
+def with_valid_ranges(
+    spec: Spec, summaries: dict[str, ColumnSummary], rows: float, unbounded: list[str]
+) -> Spec:
+    """Give a range to each number that states none. Those that are `unbounded` may be anything."""
     changes: dict[str, dict[str, Any]] = {}
     for name, feature in spec.features.items():
-        free = ideal and feature.actionable
-        if not (feature.valid or feature.categorical or free) and summaries[name].deviation:
+        if not (feature.valid or feature.categorical or name in unbounded) and summaries[name].deviation:
             changes[name] = {"valid": _valid_range(feature, summaries[name], rows)}
     return resolve(spec.replace_features(changes), None)  # which keeps moves within the ranges
 

@@ -14,11 +14,11 @@ from typing import Literal, Self
 
 import numpy as np
 
+from upstep.models.design import Design
 from upstep.people.encode import People
-from upstep.response.ideal import has_closed_form
-from upstep.response.referee import Referee
-from upstep.training.design import Design
-from upstep.training.reaches import NormReach, Reach, RelaxedReach, SmoothReach, cost_metric
+from upstep.response.interface import Response
+from upstep.response.relaxed.reach import Reach, RelaxedReach
+from upstep.threads import check_interrupt
 
 WORST_SHARPNESS = 200.0  # the worst budget is taken softly: a loss 0.005 lower counts 1/e as much
 
@@ -47,8 +47,8 @@ class Batch:
     matrix: np.ndarray
     favorable: np.ndarray  # 1 or 0
     weights: np.ndarray  # those of all batches sum to 1
-    reach: SmoothReach
-    wrong_way: np.ndarray  # see the function of this name
+    reach: RelaxedReach
+    wrong_way: np.ndarray
     corrections: dict[tuple[str, float], np.ndarray] = field(default_factory=dict)  # exact over smooth reach
     recourse_bonus: np.ndarray | None = None  # added to λ, person by person
     _stakes: dict[tuple, list[tuple[np.ndarray, np.ndarray]]] = field(default_factory=dict, init=False)
@@ -57,22 +57,23 @@ class Batch:
     def of(
         cls,
         design: Design,
-        referee: Referee,
-        ideal: bool,
+        response: Response,
         factors: np.ndarray,
         people: People,
         matrix: np.ndarray | None = None,
     ) -> Self:
         matrix = design.matrix(people.values) if matrix is None else matrix
         weights = (people.weights * factors[people.favorable.astype(int)]).astype(np.float32)
-        closed = ideal and has_closed_form(design.slots)
-        reach = NormReach(design, referee) if closed else RelaxedReach(design, referee, people.values, matrix)
+        reach, forbidden = (
+            response.relaxed_reach(design, people.values, matrix),
+            response.forbidden_moves(design),
+        )
         return cls(
             matrix,
             people.favorable.astype(np.float32),
             weights,
             reach,
-            wrong_way(design, referee) if ideal else np.empty((0, design.size)),
+            forbidden.rows if forbidden else np.empty((0, design.size)),
         )
 
     def stakes(self, loss: Loss, share: float, together: bool) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -97,21 +98,11 @@ class Batch:
         return self._stakes[key]
 
     def reach_of(self, theta: np.ndarray, using: str, budget: float) -> Reach:
+        check_interrupt()
         reach, pull_back = self.reach(theta, using, budget)
         if (ratio := self.corrections.get((using, budget))) is None:
-            return reach, pull_back
-        return reach * ratio, lambda pull: pull_back(pull * ratio)
-
-
-def wrong_way(design: Design, referee: Referee) -> np.ndarray:
-    """Return W such that ideal people move a forbidden way exactly where Wθ is above zero."""
-    metric, rows = cost_metric(design, referee, "all"), []
-    for block in design.blocks:
-        feature = design.slots.features[block.column]
-        if block.deviation and feature.actionable and feature.direction in ("up", "down"):
-            per_unit = np.float32(block.deviation / referee.units[block.column])
-            rows.append(metric[block.span.start] * per_unit * (-1 if feature.direction == "up" else 1))
-    return np.array(rows).reshape(len(rows), design.size)
+            return Reach(reach, pull_back)
+        return Reach(reach * ratio, lambda pull: pull_back(pull * ratio))
 
 
 def partial_sums(loss: Loss, parameters: np.ndarray, batch: Batch) -> np.ndarray:

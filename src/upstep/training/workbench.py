@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from upstep.models.design import Design
 from upstep.models.scorecard import Slots
 from upstep.people.encode import People, take
 from upstep.people.labels import class_factors
@@ -18,7 +19,6 @@ from upstep.response.interface import make_response
 from upstep.spec import Spec
 from upstep.threads import parallel_map
 from upstep.training import scan
-from upstep.training.design import Design
 from upstep.training.goal import limits
 from upstep.training.optimiser import Region, minimise
 from upstep.training.regularisation import evidence_ridge, observations, optimism
@@ -69,9 +69,7 @@ class Workbench:
         self.factors = class_factors(settings.class_weight, spec, totals)
         self.observations = observations(census, sample, self.factors * totals)
         self.is_ideal = settings.response == "ideal"
-        self.batch = Batch.of(
-            self.design, self.response.referee, self.is_ideal, self.factors, self.people, matrix
-        )
+        self.batch = Batch.of(self.design, self.response, self.factors, self.people, matrix)
         forbidden = self.batch.wrong_way if settings.direction_penalty == np.inf else self.batch.wrong_way[:0]
         self.region = Region.of(self.design.bounds(), forbidden)
         self.manipulable = self.design.of_role("manipulable")

@@ -1,0 +1,1 @@
+"""Reach made differentiable in the weights, which is where training gets its gradients."""
