@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from upstep.files.part import Part
 from upstep.models.evidence import total, weigh
-from upstep.models.interface import Model
 from upstep.models.reference import Reference, count_bands, count_cells
-from upstep.people.encode import Encoder, People, are_weights
-from upstep.people.knockouts import meets
-from upstep.people.referrals import IMPOSSIBLE, Faults, Referrals
-from upstep.spec import Feature, Spec
+from upstep.people.encode import are_weights
+from upstep.people.referrals import IMPOSSIBLE, KNOCKED_OUT, UNREADABLE, Faults, Referrals
+from upstep.policy.game import Game
+from upstep.spec import Spec
 
-_UNSEEN = "\0unseen"
+ADMITTED, BAD_VALUE, KNOCK_OUT = range(3)
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class BatchCounts:
     """Totals as `evidence.total` gives them, along the axis before last. Those of two parts add up."""
 
     referrals: Referrals
-    unread: Referrals  # only the rows that could not be read at all
+    unread: Referrals  # only the rows that could not be read or weighed
     outcomes: np.ndarray  # admitted, referred for a bad value, and knocked out
     bands: np.ndarray  # of the admitted
     refused: np.ndarray  # for each feature, the rows with a value that it does not take
@@ -40,48 +40,60 @@ class BatchCounts:
         )
 
 
-def count_batch(model: Model, reference: Reference, part: Part) -> BatchCounts:
-    spec = model.spec
+class _SortedFaults(Faults):
+    """Also keeps the faults apart, by what they say of a row."""
+
+    def __init__(self, part: Part, spec: Spec) -> None:
+        super().__init__(part.rows, part.first_row, part.source)
+        self.unread = Faults(part.rows, part.first_row, part.source)
+        self.knocked_out = np.zeros(part.rows, bool)
+        self.refused = {name: np.zeros(part.rows, bool) for name in spec.features}
+
+    def add(self, kind: int, column: str | None, rows: np.ndarray, why: str | pl.Series) -> None:
+        super().add(kind, column, rows, why)
+        if kind == KNOCKED_OUT:
+            self.knocked_out[rows] = True
+        elif kind == UNREADABLE or column not in self.refused:
+            self.unread.add(kind, column, rows, why)
+        else:
+            self.refused[column][rows] = True
+
+
+def count_batch(game: Game, reference: Reference, part: Part) -> BatchCounts:
+    spec, faults = game.spec, _SortedFaults(part, game.spec)
     weights, unweighable = _weights(spec, part)
-
-    def encode(own: Spec) -> People:
-        faults = Faults(part.rows, part.first_row, part.source)
-        faults.add(IMPOSSIBLE, spec.weight, unweighable, "it is not a weight of zero or more")
-        return Encoder(own)(part, faults=faults)
-
-    people = encode(spec)
-    referred = people.problems.rows
-    read = encode(_lenient(spec)) if len(referred) else people
+    faults.add(IMPOSSIBLE, spec.weight, unweighable, "it is not a weight of zero or more")
+    values = game.encoder.read(part, faults)
+    (referred, referrals), (unread, unread_referrals) = faults.conclude(), faults.unread.conclude()
     weighed = None
     if weights is not None:
-        weighed = weigh(read.values, weights, reference.counted and np.array_equal(weights, np.rint(weights)))
+        weighed = weigh(values, weights, reference.counted and np.array_equal(weights, np.rint(weights)))
 
     def weights_of(rows: np.ndarray | slice) -> np.ndarray | None:
         return None if weighed is None else weighed[:, rows]
 
-    # From here on, `suspects` are the referred rows that could be read and were not knocked out.
-    suspects = np.setdiff1d(referred, read.problems.rows, assume_unique=True)
-    outcomes = np.zeros(part.rows, np.int8)
-    outcomes[referred] = 1
-    outcomes[suspects[_knocked_out(spec, read.values[suspects])]] = 2
-    suspects = suspects[outcomes[suspects] == 1]
-    kept = np.flatnonzero(outcomes == 0) if len(referred) else slice(None)
-    values, kept_weights = people.values[kept], weights_of(kept)
+    outcomes = np.full(part.rows, ADMITTED, np.int8)
+    outcomes[referred.rows] = BAD_VALUE
+    readable = np.setdiff1d(referred.rows, unread.rows, assume_unique=True)
+    outcomes[readable[faults.knocked_out[readable]]] = KNOCK_OUT
+    suspects = readable[outcomes[readable] == BAD_VALUE]
+    kept = np.flatnonzero(outcomes == ADMITTED) if len(referred.rows) else slice(None)
+    kept_values, kept_weights = values[kept], weights_of(kept)
 
     refused, admitted, bystanders = [], [], []
     for column, (name, feature) in enumerate(spec.features.items()):
-        edges = reference.features[name].edges
-        own = np.ascontiguousarray(values[:, column])
-        admitted.append(count_cells(feature, edges, own, kept_weights))
-        flags = _refuses(feature, read.values[suspects, column])
+        edges, flags = reference.features[name].edges, faults.refused[name][suspects]
+        admitted.append(
+            count_cells(feature, edges, np.ascontiguousarray(kept_values[:, column]), kept_weights)
+        )
         refused.append(total(flags, weights_of(suspects)))
         rows = suspects[~flags]
-        bystanders.append(count_cells(feature, edges, read.values[rows, column], weights_of(rows)))
+        bystanders.append(count_cells(feature, edges, values[rows, column], weights_of(rows)))
     return BatchCounts(
-        people.referrals,
-        read.referrals,
-        np.column_stack([total(outcomes == outcome, weighed) for outcome in range(3)]),
-        count_bands(reference.band_tops, model.score(values), kept_weights),
+        referrals,
+        unread_referrals,
+        np.column_stack([total(outcomes == own, weighed) for own in (ADMITTED, BAD_VALUE, KNOCK_OUT)]),
+        count_bands(reference.band_tops, game.model.score(kept_values), kept_weights),
         np.column_stack(refused),
         admitted,
         bystanders,
@@ -98,32 +110,3 @@ def _weights(spec: Spec, part: Part) -> tuple[np.ndarray | None, np.ndarray]:
             typical = np.quantile(weights[usable], 0.5, method="lower") if usable.any() else 1
             return np.where(usable, weights, typical), np.flatnonzero(~usable)
     return None, np.empty(0, np.intp)
-
-
-def _lenient(spec: Spec) -> Spec:
-    """Return a spec that takes whatever can be read. An unseen category comes after the known ones."""
-    features = {}
-    for name, feature in spec.features.items():
-        closed = feature.categorical and feature.other is None
-        opened = {"categories": (*feature.levels, _UNSEEN), "other": _UNSEEN} if closed else {}
-        features[name] = feature.model_copy(update={"valid": None, "untrained": (), "missing": True} | opened)
-    return spec.model_copy(update={"features": features, "refer": ()})
-
-
-def _refuses(feature: Feature, values: np.ndarray) -> np.ndarray:
-    """Flag the leniently read values for which a row is referred."""
-    low, high = (0, len(feature.levels) - 1) if feature.categorical else feature.valid or (-np.inf, np.inf)
-    outside = ((values < low) | (values > high)) & ~np.isin(values, feature.codes)
-    return outside | np.isin(values, feature.untrained) | (np.isnan(values) & (feature.missing is False))
-
-
-def _knocked_out(spec: Spec, values: np.ndarray) -> np.ndarray:
-    columns = {
-        name: np.where(own == len(feature.levels), -1, own) if feature.categorical else own  # unseen
-        for (name, feature), own in zip(spec.features.items(), values.T, strict=True)
-    }
-    flags = np.zeros(len(values), bool)
-    with np.errstate(invalid="ignore", over="ignore"):
-        for condition in spec.knockouts() if len(values) else ():
-            flags |= meets(condition, spec.features, columns)
-    return flags

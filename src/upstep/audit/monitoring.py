@@ -150,7 +150,7 @@ def monitor(
     with threads.limit(n_jobs):
         table = open_table(X, Columns.of(spec, (), [spec.weight]), client=client)
         batch = reduce(
-            BatchCounts.__add__, table.map(partial(count_batch, policy.model, reference), "Monitoring")
+            BatchCounts.__add__, table.map(partial(count_batch, policy.game, reference), "Monitoring")
         )
     batch.unread.stop_if_most_failed()
     if not batch.outcomes.any():

@@ -111,17 +111,7 @@ class Encoder:
     ) -> People:
         """Encode every row. `faults` holds any that the caller has found in other columns."""
         spec, faults = self.spec, faults or Faults(part.rows, part.first_row, part.source)
-        if part.broken is not None:
-            faults.add(
-                UNREADABLE, None, part.broken.is_not_null().arg_true().to_numpy(), part.broken.drop_nulls()
-            )
-        values = self._values(part, faults)
-        if self._knockouts and part.rows:
-            columns = dict(zip(spec.features, values.T, strict=True))
-            for knockout, condition in zip(spec.refer, self._knockouts, strict=True):
-                with np.errstate(invalid="ignore", over="ignore"):
-                    rows = np.flatnonzero(meets(condition, spec.features, columns))
-                faults.add(KNOCKED_OUT, None, rows, knockout.reason)
+        values = self.read(part, faults)
         favorable = self._favorable(part, faults) if labelled else np.empty(0, bool)
         weights = self._weights(part, faults) if labelled or weighted else np.empty(0)
         problems, referrals = faults.conclude()
@@ -144,6 +134,22 @@ class Encoder:
             label_keys=frozenset(map(label_key, labels.unique().head(1000))),
             groups={name: _group_names(part, name) for name in spec.groups if name in part.columns},
         )
+
+    def read(self, part: Part, faults: Faults) -> np.ndarray:
+        """Return the features' values as they were read, and note each fault and knock-out."""
+        spec = self.spec
+        if part.broken is not None:
+            faults.add(
+                UNREADABLE, None, part.broken.is_not_null().arg_true().to_numpy(), part.broken.drop_nulls()
+            )
+        values = self._values(part, faults)
+        if self._knockouts and part.rows:
+            columns = dict(zip(spec.features, values.T, strict=True))
+            for knockout, condition in zip(spec.refer, self._knockouts, strict=True):
+                with np.errstate(invalid="ignore", over="ignore"):
+                    rows = np.flatnonzero(meets(condition, spec.features, columns))
+                faults.add(KNOCKED_OUT, None, rows, knockout.reason)
+        return values
 
     def admit(self, part: Part, labelled: bool = False, weighted: bool = False) -> People:
         """Encode the rows that are not referred."""
