@@ -96,6 +96,9 @@ CALLS = {
     "compare": lambda policy, X, **jobs: repr(upstep.compare(policy, policy, X, **jobs)),
     "monitor": lambda policy, X, **jobs: upstep.monitor(policy, X, **jobs).to_dict(),
     "frontier": lambda policy, X, **jobs: repr(upstep.frontier(policy.spec, X, points=2, folds=2, **jobs)),
+    "baseline": lambda policy, X, **jobs: (
+        upstep.baselines.logistic_regression(policy.spec, X, **jobs).weights
+    ),
     "fit": lambda policy, X, **jobs: clone(StrategicClassifier(policy.spec, **jobs)).fit(X).coef_.tobytes(),
 }
 

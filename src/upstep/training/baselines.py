@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from upstep import threads
 from upstep.models.design import Design
 from upstep.models.scorecard import Slots
 from upstep.people.labels import ClassWeight, class_factors
@@ -19,7 +20,6 @@ from upstep.response.actions import ActionSet
 from upstep.response.interface import ResponseName
 from upstep.response.relaxed.norm import cost_metric
 from upstep.spec import Spec
-from upstep.threads import one_blas_thread
 from upstep.training.fit import publish, train, trainable_spec
 from upstep.training.settings import Settings
 
@@ -33,9 +33,11 @@ def logistic_regression(
     *,
     response: ResponseName = "feasible",
     class_weight: ClassWeight = "balanced",
+    n_jobs: int | None = None,
 ) -> Policy:
     """Fit scikit-learn's logistic regression on standardised features, as if nobody moved."""
-    return train_logistic(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
+    with threads.limit(n_jobs):
+        return train_logistic(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
 
 
 def logistic_without_manipulable(
@@ -45,9 +47,11 @@ def logistic_without_manipulable(
     *,
     response: ResponseName = "feasible",
     class_weight: ClassWeight = "balanced",
+    n_jobs: int | None = None,
 ) -> Policy:
     """Fit logistic regression on the improvable and unactionable features alone."""
-    return train_fair_logistic(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
+    with threads.limit(n_jobs):
+        return train_fair_logistic(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
 
 
 def without_recourse(
@@ -57,9 +61,13 @@ def without_recourse(
     *,
     response: ResponseName = "feasible",
     class_weight: ClassWeight = "balanced",
+    n_jobs: int | None = None,
 ) -> Policy:
     """Train for accuracy after gaming alone, with λ = 0: the paper's baseline."""
-    return train_without_recourse(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
+    with threads.limit(n_jobs):
+        return train_without_recourse(
+            _load(spec, X, y), Settings(response=response, class_weight=class_weight)
+        )
 
 
 def authors_method(
@@ -70,9 +78,11 @@ def authors_method(
     recourse_weight: float = 0.25,
     response: ResponseName = "feasible",
     seed: int = 0,
+    n_jobs: int | None = None,
 ) -> Policy:
     """Train as the paper's authors do, for ideal people. `response` is only how the policy is judged."""
-    return train_as_authors(_load(spec, X, y), Settings(recourse_weight, response), seed)
+    with threads.limit(n_jobs):
+        return train_as_authors(_load(spec, X, y), Settings(recourse_weight, response), seed)
 
 
 def train_logistic(population: Population, settings: Settings) -> Policy:
@@ -104,7 +114,7 @@ def _train(
 
     def on_sample(sample: Sample) -> Policy:
         design = Design(slots, population.census.moments, sample.people)
-        with one_blas_thread:
+        with threads.one_blas_thread:
             parameters = solve(design, sample)
             card = design.scorecard(parameters[:-1], parameters[-1])
             return publish(card, settings, population.census, sample)
