@@ -204,7 +204,7 @@ def test_weighted_training_keeps_the_false_alarm_rate(loan_spec, way):
 
 
 def test_reasons_compare_with_the_weighted_population(loan_spec, loans):
-    weights = np.where(loans["Repaid"] == "yes", 5.5, 1)
+    weights = np.where(loans["Repaid"] == "yes", 5.537, 1)  # no tenth of the total falls between two rows
     policy = StrategicClassifier(loan_spec).fit(loans, sample_weight=weights).policy_
     debt, slope = loans["DebtToIncome"].to_numpy(), policy.weights["DebtToIncome"]["per unit"]
     scores, profile = policy.score(loans), policy.reference.features["DebtToIncome"]

@@ -434,6 +434,7 @@ def test_an_id_may_be_a_number_in_one_file_and_text_in_another(tmp_path):
     ] * 3
 
 
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="pyarrow writes UUIDs from version 18")
 def test_binary_and_uuid_ids_are_text(tmp_path):
     key, table = uuid.UUID(int=2**127 + 5), read_table(saved(tmp_path, CLEAN), SPEC)[0].drop("ID").to_arrow()
     for ids, text in [(pa.array([b"A1"]), "A1"), (pa.array([key.bytes], pa.uuid()), str(key))]:

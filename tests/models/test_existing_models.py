@@ -31,7 +31,7 @@ TEXT, NUMBERS = (make_column_selector(**{key: "number"}) for key in ("dtype_excl
 
 
 def bins(**options):
-    return KBinsDiscretizer(6, quantile_method="averaged_inverted_cdf", **options)
+    return KBinsDiscretizer(6, **options)
 
 
 def columns(numbers, text, **options):

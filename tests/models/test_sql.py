@@ -42,7 +42,7 @@ def quoted(name):
 
 def wording(problem):
     """Leave out what each engine prints in its own way: an exponent, and a tab around a cell."""
-    return problem and re.sub(r"\S+e[+-]\d+(?= is outside)|\t", "", problem)
+    return problem and re.sub(r"\S+e[+-]?\d+(?= is outside)|\t", "", problem)
 
 
 class Engine:

@@ -6,7 +6,7 @@ import pytest
 from plain import feature
 
 from upstep import CostBlock, Feature, Policy, Rule, Spec, SpecError, check
-from upstep.response.ideal import cost_matrix
+from upstep.response.actions import ActionSet
 from upstep.spec.rules import parse_rule
 
 TWO = '[features.a]\nrole = "improvable"\n[features.b]\nrole = "improvable"\n'
@@ -110,7 +110,7 @@ def test_cost_matrices_come_back_exactly():
     spec = Spec(features={"a": feature(), "m": feature("manipulable"), "b": feature()}).with_cost_matrices(
         improvable, [[9]]
     )
-    matrix = cost_matrix(Policy.from_linear([1, 1, 1], 0, spec).game.referee, "all")
+    matrix = ActionSet(Policy.from_linear([1, 1, 1], 0, spec).spec).cost_matrix("all")
     np.testing.assert_allclose(matrix, [[4, 0, 1.5], [0, 9, 0], [1.5, 0, 1]], atol=1e-12)
     with pytest.raises(SpecError, match="improvable cost matrix is not positive definite"):
         spec.with_cost_matrices([[1, 2], [2, 1]])

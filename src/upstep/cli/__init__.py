@@ -22,7 +22,6 @@ app = App(
     help="Train an approve/deny rule that stays accurate when gamed, and tell those denied what to change.",
     default_parameter=Parameter(negative=()),
     version=_version,
-    result_action="return_value",
     help_format="plaintext",
 )
 
@@ -41,5 +40,6 @@ for _order, (_title, _functions) in enumerate(_COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     with running():
-        if status := app(arguments):
+        command, given, _ = app.parse_args(arguments)
+        if status := command(*given.args, **given.kwargs):
             sys.exit(status)

@@ -65,7 +65,7 @@ def _completed(
         values = values.fill_null(
             column.replace_strict(distinct, found, default=None, return_dtype=pl.Float64)
         )
-    return values, column.is_in(unreadable.implode()).fill_null(False) if len(unreadable) else None
+    return values, column.is_in(unreadable.to_list()).fill_null(False) if len(unreadable) else None
 
 
 def count_numbers(column: pl.Series) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
@@ -59,9 +60,7 @@ def gather(
     if not text:
         return evidence
     names = list(text)
-    columns = (
-        pl.Series(range(len(names))).repeat_by(pl.Series(map(len, text.values()))).explode().drop_nulls()
-    )
+    columns = pl.Series(np.repeat(np.arange(len(names)), [len(own) for own in text.values()]))
     cells = pl.DataFrame({"column": columns, "cell": pl.concat(text.values())}).drop_nulls()
     cells = cells.group_by("column", "cell", maintain_order=True).len()
     words = to_words(cells["cell"])

@@ -298,7 +298,7 @@ def _numbers(part: Part, name: str, faults: Faults, amounts: bool = False) -> np
 
 def _are_words(cells: pl.Series) -> np.ndarray:
     distinct = cells.unique()
-    return cells.is_in(distinct.filter(to_words(distinct).is_in(list(YES_NO))).implode()).to_numpy()
+    return cells.is_in(distinct.filter(to_words(distinct).is_in(list(YES_NO))).to_list()).to_numpy()
 
 
 def _map_distinct(part: Part, name: str, convert: Callable[[Any], float | None]) -> np.ndarray:

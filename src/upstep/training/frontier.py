@@ -191,7 +191,7 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
     for (rule, weight), own in zip(labels, zip(*figures, strict=True), strict=True):
         table = pl.DataFrame(list(own)).fill_nan(None)
         errors = table.select(
-            pl.col("accuracy", "recourse_fraction").std().name.suffix("_error") / np.sqrt(folds)
+            (pl.col("accuracy", "recourse_fraction").std() / np.sqrt(folds)).name.suffix("_error")
         )
         means = table.mean().fill_null(np.nan).row(0, named=True)
         summary.append(Point(rule=rule, recourse_weight=weight, **means, **errors.row(0, named=True)))

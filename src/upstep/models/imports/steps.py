@@ -1,5 +1,6 @@
 """Follow each input through scikit-learn's steps, to learn whether it ends as a line, bins or categories."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -142,9 +143,10 @@ def _pick(step: ColumnTransformer, selection: Any, width: int) -> list[int]:
         stop = selection.stop and names.index(selection.stop) + 1
         selection = slice(start, stop)
     if not isinstance(selection, slice):
-        selection = [
-            names.index(item) if isinstance(item, str) else item for item in np.atleast_1d(selection)
-        ]
+        # scikit-learn 1.6 warns that the remainder's positions will become names. Both are read here.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            items = np.atleast_1d(selection)
+        selection = [names.index(item) if isinstance(item, str) else item for item in items]
     return np.arange(width)[selection].tolist() if selection else []
 
 
