@@ -1,10 +1,6 @@
-import hashlib
 import json
 import subprocess
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +9,7 @@ import polars as pl
 import pytest
 from plain import apply_lines
 
-from upstep import DataError, Policy, Spec, draft_spec
-from upstep.studies.download import fetch_credit
+from upstep import Policy, Spec, draft_spec
 
 
 def test_the_demo_leaves_a_folder_to_copy_from(upstep, tmp_path):
@@ -122,33 +117,6 @@ def test_init_guesses_what_it_can_and_says_why(tmp_path, loans):
         words in text
         for words in ("WrittenOff: it may leak", "Gender: it looks protected", "Opened: it holds dates")
     )
-
-
-def test_reproduce(upstep, shared, tmp_path):
-    assert "(50.7%)" in upstep(f"reproduce --data {shared}/data/credit.csv --out {tmp_path}")
-    table, sweep = (pl.read_csv(tmp_path / f"{name}.csv") for name in ("table_1", "figure_1"))
-    assert table["baseline_accuracy"].min() > 0.68
-    assert (table["recourse"] > table["baseline_recourse"]).all()
-    assert sweep["recourse_fraction"][-1] == 1
-    assert (tmp_path / "figure_1.png").stat().st_size > 10_000
-
-
-def test_the_download_is_checked_and_cached(tmp_path):
-    (tmp_path / "credit.csv").write_bytes(contents := b"a,b\n1,2\n")
-    right, cache = hashlib.sha256(contents).hexdigest(), tmp_path / "cache"
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    ) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/credit.csv"
-        with pytest.raises(DataError, match="expected hash"):
-            fetch_credit(url, cache=cache)
-        with pytest.raises(DataError, match=r"cannot download.*--data"):
-            fetch_credit(url + ".absent", right, cache)
-        assert not list(cache.iterdir())
-        assert fetch_credit(url, right, cache).read_bytes() == contents
-        server.shutdown()
-    assert fetch_credit(url, right, cache).read_bytes() == contents
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,9 @@ def demo(*, out: Path = Path("upstep-demo"), force: bool = False) -> None:
     say(f"  upstep explain {out / 'model.json'} {out / 'new_applicants.csv'} --id {denied['ApplicantID'][0]}")
 
 
-def reproduce(*, data: Path | None = None, out: Path = Path("upstep-paper"), url: str | None = None) -> None:
+def reproduce(
+    *, data: Path | None = None, out: Path = Path("upstep-paper"), splits: int = 20, url: str | None = None
+) -> None:
     """Regenerate the paper's Table 1, Table 2 and Figure 1, beside its printed figures.
 
     Parameters
@@ -61,6 +63,8 @@ def reproduce(*, data: Path | None = None, out: Path = Path("upstep-paper"), url
         The Credit table. Without it, the table is downloaded, checked against its hash and cached.
     out
         The folder for the tables and the figure.
+    splits
+        How many random splits of the table the means and spreads are taken over.
     url
         A mirror to download from, in place of the actionable-recourse repository.
     """
@@ -68,10 +72,16 @@ def reproduce(*, data: Path | None = None, out: Path = Path("upstep-paper"), url
     from upstep.files.write import write_table
     from upstep.studies import download, paper
 
-    result = paper.reproduce(data or download.fetch_credit(url or download.CREDIT_URL))
+    result = paper.reproduce(data or download.fetch_credit(url or download.CREDIT_URL), splits)
     show(result.grids())
     out.mkdir(parents=True, exist_ok=True)
-    for name, table in (("table_1", result.table_1), ("table_2", result.table_2), ("figure_1", result.sweep)):
+    tables = {
+        "table_1": result.table_1,
+        "table_2": result.table_2,
+        "figure_1": result.sweep,
+        "runs": result.runs,
+    }
+    for name, table in tables.items():
         write_table(out / f"{name}.csv", [table])
     save_image(out / "figure_1.png", result.draw)
     say(f"Wrote the tables and figure_1.png to {out}.")
