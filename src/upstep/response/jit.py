@@ -10,7 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import types
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import compile_extra
+from numba.core.registry import cpu_target
+from numba.core.targetconfig import ConfigStack
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from upstep import progress
 from upstep.threads import check_interrupt
@@ -70,14 +77,56 @@ def vector_kernel(function: F) -> F:
     return kernel(function, fastmath={"reassoc", "contract", "nsz", "nnan", "arcp"})
 
 
-def helper(function: F) -> F:
-    """Compile a function that only kernels call."""
-    return cast(F, _njit(function, no_cpython_wrapper=True, **_OPTIONS))
+def helper(function: F, inline: bool = False) -> F:
+    """Let kernels call a function, which stays plain Python for everyone else.
+
+    Numba would optimise it and make machine code of it, and do both again within each caller, all the way
+    up. Here it is only translated, and the kernel does the rest once.
+    """
+    translated: dict[tuple[Any, ...], Any] = {}
+
+    class Call(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            given = tuple(types.intp if isinstance(a, types.Integer) else types.unliteral(a) for a in arguments)
+            if given not in translated:
+                translated[given] = _translate(function, given, inline)
+            return translated[given].signature
+
+    infer_global(function, types.Function(Call))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own = translated[signature.args]
+        context.add_linking_libs([own.library])
+        return context.call_internal(builder, own.fndesc, signature, arguments)
+
+    return function
 
 
 def inlined(function: F) -> F:
-    """Compile a helper that is called too often to pass it arrays."""
-    return cast(F, _njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS))
+    """Let kernels call a function that is too small, or called too often, to be worth a call."""
+    return helper(function, inline=True)
+
+
+class _Unfinished(JITCodeLibrary):
+    """Code that is only ever linked into other code."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _translate(function: Any, arguments: tuple[Any, ...], inline: bool) -> Any:
+    flags = ConfigStack().top().copy()  # those of the kernel that is being compiled
+    flags.no_compile = flags.no_cpython_wrapper = True
+    flags.forceinline, flags.release_gil = inline, False
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    library = _Unfinished(contexts[1].codegen(), function.__name__)
+    return compile_extra(*contexts, function, arguments, None, flags, {}, library)
 
 
 class _Announcer(event.Listener):
