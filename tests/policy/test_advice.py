@@ -246,7 +246,7 @@ def test_one_hard_row_is_undecided_and_does_not_hang_the_batch():
         go=feature(**FLAG),
         goal=feature("unactionable"),
     )
-    policy.game.response.max_effort = 20_000
+    policy.game.response.max_operations = 20_000
     X = np.zeros((2, 42))
     X[:, -1] = 30_001, 0
     assert policy.flipsets(X, time_limit=0).status.tolist() == ["undecided", "within_budget"]
@@ -256,7 +256,7 @@ def test_scip_takes_over_where_the_search_gives_up():
     weights, units = [1, 1.7, 0.6], [1, 0.8, 2.1]
     features = {name: feature(unit_change=unit, **COUNT) for name, unit in zip("abc", units, strict=True)}
     patient, hasty = (rule_of(weights, -12.3, rules=["a + b + c <= 7"], **features) for _ in range(2))
-    hasty.game.response.max_effort = 0
+    hasty.game.response.max_operations = 0
     X = np.array([[0, 0, 0], [3, 3, 3], [1, 1, 6], [2, 0, 7]])
     assert "undecided" in hasty.flipsets(X, time_limit=0).status
     assert hasty.flipsets(X).to_polars().equals(patient.flipsets(X).to_polars())

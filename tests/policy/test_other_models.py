@@ -11,7 +11,6 @@ from upstep import ModelError, Policy, Spec
 from upstep.display import Grid
 from upstep.files.columns import Columns
 from upstep.models.reference import describe_sample
-from upstep.models.scorecard import Slots
 from upstep.people.partitions import open_table
 from upstep.people.population import load_population
 from upstep.response.actions import ActionSet
@@ -81,7 +80,7 @@ class Trees:
 class BruteForce:
     """Tries every whole number and threshold."""
 
-    actions, referee, ignores_limits = ActionSet(SPEC), Referee(Slots(SPEC)), False
+    actions, referee, ignores_limits = ActionSet(SPEC), Referee(SPEC), False
 
     def cheapest(self, model, values, scores, using, request):
         moves = Moves(values.copy(), np.full(len(values), np.inf), np.ones(len(values), bool))

@@ -31,9 +31,9 @@ def hard_problem():
 @pytest.mark.parametrize("threads", ["main", "blocks", "parts"])
 def test_ctrl_c_stops_the_work(solver, threads):
     policy, person = hard_problem()
-    policy.game.response.max_effort = 0
+    policy.game.response.max_operations = 0
     assert policy.flipsets(person, time_limit=0)[0].status == "undecided"
-    policy.game.response.max_effort = 2 * 10**9 if solver == "search" else 0
+    policy.game.response.max_operations = 2 * 10**9 if solver == "search" else 0
     people = np.repeat(person, 600 if threads == "blocks" else 1, axis=0)
 
     def advise():
@@ -50,7 +50,7 @@ def test_ctrl_c_stops_the_work(solver, threads):
         signal.signal(signal.SIGINT, handler)
     assert time.monotonic() - start < PATIENCE
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("upstep")]
-    policy.game.response.max_effort = 0
+    policy.game.response.max_operations = 0
     assert policy.flipsets(person, frozen=["f0", "go"])[0].status == "locked_out"
 
 

@@ -66,7 +66,7 @@ def test_limited_and_alternative_plans_match_brute_force(seed):
 def assert_as_cheap_as_scip(policy, old, using, request, cost):
     """SCIP's own objective may lean on its tolerances. Where it is lower, SCIP must leave a margin."""
     problem = (policy.card, old, policy.card.score(old[None])[0], using, request)
-    least, proved = policy.game.response.ask_scip(*problem)
+    least, proved, *_ = policy.game.response.ask_scip(*problem)
     assert proved
     assert cost**2 >= least**2 * (1 - 1e-5) - 1e-5
     if cost**2 > least**2 * (1 + 1e-5) + 1e-5:

@@ -13,7 +13,6 @@ from upstep.audit.relations import Relation, count_breaks, find_relations
 from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_features, describe_game
 from upstep.display import Grid, Result, percent
 from upstep.files.columns import Columns
-from upstep.models.scorecard import Slots
 from upstep.people.encode import People
 from upstep.people.partitions import open_table
 from upstep.people.population import Population, load_population
@@ -113,7 +112,7 @@ def check(subject: Spec | Policy, X: Any, *, client: Any = None, n_jobs: int | N
 def check_population(population: Population, policy: Policy | None) -> Check:
     spec = population.spec if policy is None else policy.spec
     actions = ActionSet(spec)
-    parts = population.people.map(partial(_count, actions, Referee(Slots(spec))), "Checking")
+    parts = population.people.map(partial(_count, actions, Referee(spec)), "Checking")
     rows, breaks, outside, movers = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
     names = spec.names()
     found = () if policy is None else find_relations(policy.game, population)

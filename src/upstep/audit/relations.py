@@ -7,7 +7,6 @@ from itertools import islice
 
 import numpy as np
 
-from upstep.models.scorecard import Slots
 from upstep.people.encode import People
 from upstep.people.population import Population, Sample, scramble
 from upstep.policy.game import Game
@@ -49,7 +48,7 @@ def count_breaks(referee: Referee, people: People) -> list[int]:
 
 
 def _referee(spec: Spec, rules: list[Rule]) -> Referee:
-    return Referee(Slots(spec.model_copy(update={"rules": tuple(rules), "refer": ()})))
+    return Referee(spec.model_copy(update={"rules": tuple(rules), "refer": ()}))
 
 
 def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from upstep.models.interface import Model
-from upstep.models.scorecard import Scorecard, Slots, as_scorecard
+from upstep.models.scorecard import Scorecard, as_scorecard
 from upstep.people.encode import Encoder, People
 from upstep.policy.roles import Roles
 from upstep.response.actions import KINDS, ActionSet
@@ -82,7 +82,7 @@ class Game:
     @cached_property
     def referee(self) -> Referee:
         """The judge of the spec's own limits, which the response may ignore."""
-        return Referee(Slots(self.spec))
+        return Referee(self.spec)
 
     @cached_property
     def movable_numbers(self) -> list[tuple[int, str, bool]]:

@@ -53,7 +53,7 @@ class Shift:
         if limits.step:
             room = whole_steps(room, values, limits.step) * limits.step
         if self.feature.missing or self.feature.special:
-            room[:, origins(self.feature, values) != 0] = 0
+            room[:, self.feature.in_state(values)] = 0
         return room
 
     def least_cost(self, values: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ class IdealResponse:
     """Reach is `budget·sqrt(wᵀSw)`, and the cheapest move is `need·Sw / wᵀSw`."""
 
     def __init__(self, slots: Slots) -> None:
-        self.referee = Referee(Slots(without_limits(slots.spec)))
+        self.referee = Referee(without_limits(slots.spec))
         self.actions = ActionSet(self.referee.spec)
         self.ignores_limits = bool(self.actions.actions)
         # Theorem 1 covers plain numbers. Bins, categories and missing values need the search.
@@ -86,4 +86,4 @@ class IdealResponse:
     def _search(self) -> "FeasibleResponse":
         from upstep.response.feasible import FeasibleResponse  # Numba is slow to import
 
-        return FeasibleResponse(self.referee.slots)
+        return FeasibleResponse(Slots(self.referee.spec))

@@ -22,7 +22,6 @@ from numba.extending import lower_builtin
 from upstep import progress
 from upstep.threads import check_interrupt
 
-Array = Any  # of records, which type checkers cannot see into
 F = TypeVar("F", bound=Callable[..., Any])
 
 _njit: Any = numba.njit  # its annotations leave out options that it takes
@@ -89,7 +88,9 @@ def helper(function: F, inline: bool = False) -> F:
         key = function
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            given = tuple(types.intp if isinstance(a, types.Integer) else types.unliteral(a) for a in arguments)
+            given = tuple(
+                types.intp if isinstance(a, types.Integer) else types.unliteral(a) for a in arguments
+            )
             if given not in translated:
                 translated[given] = _translate(function, given, inline)
             return translated[given].signature

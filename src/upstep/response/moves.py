@@ -1,6 +1,6 @@
 """What is asked of a solver, and what it answers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,18 @@ class Request:
     earlier: np.ndarray | None = None  # (people, plans, features): sets that a plan may not contain
     gap: float = 0.0  # a result within this share of the best will do
     cutoffs: tuple[Budget, ...] = ()  # budgets that a cost exceeds only if the very cheapest move's does
-    time_limit: float = 10.0  # seconds for one person, in the general solver
+    time_limit: float = 10.0  # seconds for one person, over all that is asked with this request and its parts
+    _spent: dict[int, float] = field(default_factory=dict)  # by each slow person of the whole request
+    _people: int | np.ndarray = 0  # where this part's people stand in the whole: each, or the first of a run
+
+    def time_left(self, person: int) -> float:
+        return self.time_limit - self._spent.get(self._place(person), 0.0)
+
+    def charge(self, person: int, seconds: float) -> None:
+        self._spent[self._place(person)] = self._spent.get(self._place(person), 0.0) + seconds
+
+    def _place(self, person: int) -> int:
+        return int(self._people[person] if isinstance(self._people, np.ndarray) else self._people + person)
 
     @property
     def restricts(self) -> bool:
@@ -37,10 +48,18 @@ class Request:
 
     def of(self, rows: slice | np.ndarray) -> "Request":
         """Return the request for some of its people."""
-        if np.ndarray not in map(type, (self.budget, self.frozen, self.earlier, *self.cutoffs)):
+        people = self._people
+        if isinstance(people, np.ndarray):
+            people = people[rows]
+        elif isinstance(rows, np.ndarray):
+            people += np.flatnonzero(rows) if rows.dtype == bool else rows
+        elif rows.start:
+            people += rows.start
+        elif np.ndarray not in map(type, (self.budget, self.frozen, self.earlier, *self.cutoffs)):
             return self
         return replace(
             self,
+            _people=people,
             budget=of_rows(self.budget, rows),
             frozen=of_rows(self.frozen, rows),
             earlier=of_rows(self.earlier, rows),

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from upstep.errors import SpecError
-from upstep.models.scorecard import Slots
 from upstep.people.knockouts import meets
-from upstep.spec import Feature
+from upstep.spec import Feature, Spec
 from upstep.spec.conditions import ROUNDING, named_in
 from upstep.spec.decimals import moved_by
 
@@ -21,9 +20,9 @@ DRAG_SLACK = 0.02  # of a smooth follower's move: what rounding it for print may
 class Referee:
     """Checks moves against a spec. It shares nothing with the `ActionSet`, so that it can confirm solvers."""
 
-    def __init__(self, slots: Slots) -> None:
-        self.slots = slots
-        self.spec = slots.spec
+    def __init__(self, spec: Spec) -> None:
+        self.spec, features = spec, list(spec.features.values())
+        self._tabled = [(j, f) for j, f in enumerate(features) if f.categorical or f.missing]
         self.columns = {name: column for column, name in enumerate(self.spec.features)}
         self.rules = self.spec.move_rules()
         followers = {name for name, feature in self.spec.features.items() if feature.follows}
@@ -35,13 +34,13 @@ class Referee:
             if feature.disclose_cost and feature.disclose_value is not None:
                 self._check_disclosed(name, feature)
         self.guarded = {name for rule in self.rules for name in rule.features}  # by a rule or a knock-out
-        self.units = np.array([feature.unit_change or 0.0 for feature in slots.features])
+        self.units = np.array([feature.unit_change or 0.0 for feature in features])
         self.blocks = [([self.columns[n] for n in b.features], b.curvature()) for b in self.spec.cost_blocks]
-        paid = [feature.actionable and not feature.categorical for feature in slots.features]
+        paid = [feature.actionable and not feature.categorical for feature in features]
         self._per_unit = np.divide(1, self.units, out=np.zeros(len(paid)), where=paid)
-        self._limits = np.array([(*f.span, *f.greatest_change, f.step or 0) for f in slots.features]).T
+        self._limits = np.array([(*f.span, *f.greatest_change, f.step or 0) for f in features]).T
         self._switches = {
-            j: f.switch_costs() for j, f in enumerate(slots.features) if f.categorical and f.actionable
+            j: f.switch_costs() for j, f in enumerate(features) if f.categorical and f.actionable
         }
 
     def _check_disclosed(self, name: str, feature: Feature) -> None:
@@ -52,13 +51,13 @@ class Referee:
     def effort(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Split each move's squared cost among the features."""
         units = (new - old) * self._per_unit
-        if self.slots.tabled:
+        if self._tabled:
             np.nan_to_num(units, copy=False)
         effort = units**2
         for columns, curvature in self.blocks:
             effort[:, columns] = units[:, columns] * (units[:, columns] @ curvature)
-        for column in self.slots.tabled:
-            feature, before, after = self.slots.features[column], old[:, column], new[:, column]
+        for column, feature in self._tabled:
+            before, after = old[:, column], new[:, column]
             if column in self._switches:
                 known = ~np.isnan(before + after)
                 effort[known, column] = (
@@ -124,4 +123,4 @@ class Referee:
     def rulebook(self) -> "Rulebook":
         from upstep.response.rulebook import Rulebook  # Numba is slow to import
 
-        return Rulebook(self.slots, self.rules)
+        return Rulebook(self.spec, self.rules)

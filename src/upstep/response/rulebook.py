@@ -1,78 +1,110 @@
-"""Rules as arrays, judged on raw values."""
+"""Rules as records, judged on raw values."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from upstep.models.scorecard import Slots
-from upstep.response.jit import Array, inlined, kernel
-from upstep.response.search.records import CASE, FAR, STRICT_GAP, record
+from upstep.response.jit import helper, inlined, kernel
+from upstep.response.memory import Memory, Record, Vector, row_of
+from upstep.response.tolerances import FAR, STRICT_GAP
+from upstep.spec import Spec
 from upstep.spec.conditions import ROUNDING
 from upstep.spec.rules import Membership, ParsedRule, Test
 
-TERM = record(floats="factor", integers="column", flags="old")
-# One test. A membership has one term, and its span of the sorted values; `blank` says that it lists a blank.
-SIDE = record(
-    floats="bound scale", integers="first end first_value end_value", flags="strict listed inside blank"
-)
-RULE = record(integers="first required end")  # its cases: `unless` first, then `require`
-# One of the search's rows. Whoever breaks the rule `excuse` already need only get no worse. With a `window`,
-# the row is turned around: its left side must come within that of the bound. It is `whole` if all its
-# levers are.
-LIMIT = record(floats="window", integers="rule excuse", flags="whole")
+
+class Factor(Record):
+    factor: float
+    column: int
+    old: bool
 
 
-class Sides(NamedTuple):
-    terms: Array
-    sides: Array
-    values: Array
+class Side(Record):
+    """One test. A membership is `listed`: it has one factor, and a range of the sorted values."""
+
+    bound: float
+    scale: float
+    first: int
+    end: int
+    first_value: int
+    end_value: int
+    strict: bool
+    listed: bool
+    inside: bool
+    blank: bool  # it lists a blank
+
+
+class Span(Record):
+    """A case's sides, or a rule's cases: those of `unless` and then, from `required` on, of `require`."""
+
+    first: int
+    required: int
+    end: int
+
+
+class Limit(Record):
+    """One of the search's rows."""
+
+    window: float  # if at least 0, the row is turned around: its left side must come within this of the bound
+    rule: int
+    excuse: int  # whoever breaks this rule already need only get no worse
+    whole: bool  # all its levers are
+
+
+class Tests(Record):
+    factors: Vector[Factor]
+    sides: Vector[Side]
+    values: Vector[float]
+    cases: Vector[Span]  # these two in a rulebook, and the last in a table of rows
+    rules: Vector[Span]
+    limits: Vector[Limit]
+
+
+class RowTable:
+    """The search's rows: a test and the fields of a `Limit` for each."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, int],
+        tests: Sequence[Test],
+        units: Mapping[str, float],
+        limits: list[dict[str, Any]],
+    ) -> None:
+        self.tests, self.count = (
+            Memory(Tests, limits=Limit.array(limits), **_sides(columns, tests, units)),
+            len(limits),
+        )
 
 
 class Rulebook:
-    def __init__(self, slots: Slots, rules: Sequence[ParsedRule]) -> None:
-        self.slots = slots
-        self._columns = {name: column for column, name in enumerate(slots.spec.features)}
-        cases = [case for rule in rules for case in rule.unless + rule.require]
-        units = {name: f.unit_change or 1.0 for name, f in slots.spec.features.items() if f.actionable}
-        self._sides = self.sides([test for case in cases for test in case], units)
-        self._cases = _spans([len(case) for case in cases])
-        spans = _spans([len(rule.unless) + len(rule.require) for rule in rules])
-        self._rules = np.array(
-            [(first, first + len(rule.unless), end) for rule, (first, end) in zip(rules, spans, strict=True)],
-            RULE,
+    def __init__(self, spec: Spec, rules: Sequence[ParsedRule]) -> None:
+        columns, self._count = {name: column for column, name in enumerate(spec.features)}, len(rules)
+        tests: list[Test] = []
+        cases: list[dict[str, Any]] = []
+        spans = []
+        for rule in rules:
+            first = len(cases)
+            for case in rule.unless + rule.require:
+                cases.append({"first": len(tests), "end": len(tests) + len(case)})
+                tests += case
+            spans.append({"first": first, "required": first + len(rule.unless), "end": len(cases)})
+        units = {name: f.unit_change or 1.0 for name, f in spec.features.items() if f.actionable}
+        self._tests = Memory(
+            Tests, cases=Span.array(cases), rules=Span.array(spans), **_sides(columns, tests, units)
         )
-        named = ({self._columns[name] for name in rule.amounts} for rule in rules)
         self._stateful = [
-            (place, column) for place, own in enumerate(named) for column in own.intersection(slots.tabled)
+            (place, columns[name], feature)
+            for place, rule in enumerate(rules)
+            for name in rule.amounts
+            if (feature := spec.features[name]).missing or feature.special
         ]
-
-    def sides(self, tests: Sequence[Test], units: Mapping[str, float]) -> Sides:
-        """Tabulate tests. `units` holds the change that counts as one unit of cost, for all that can move."""
-        terms: list[tuple[float, int, bool]] = []
-        values: list[float] = []
-        sides = []
-        for test in tests:
-            first, first_value = len(terms), len(values)
-            for factors, old in ((test.new, False), (test.old, True)):
-                terms += [(factor, self._columns[name], old) for name, factor in factors.items()]
-            if isinstance(test, Membership):
-                values += sorted(value for value in test.values if value is not None)
-                bound, flags = 0.0, (False, True, test.inside, None in test.values)
-            else:
-                bound, flags = test.bound, (test.strict, False, False, False)
-            sides.append((bound, scale(test, units), first, len(terms), first_value, len(values), *flags))
-        return Sides(np.array(terms, TERM), np.array(sides, SIDE), np.array(values, float))
 
     def breaks(self, old: np.ndarray, new: np.ndarray | None = None, tolerance: float = 0.0) -> np.ndarray:
         """Flag each rule that each move breaks or worsens or, without `new`, that is broken already."""
-        old = _plain(old)
-        flags = self._applies(old)
+        old, flags = _plain(old), self._applies(old)
         _breaks(
-            self._sides,
-            self._cases,
-            self._rules,
+            self._tests.address,
             old,
             old if new is None else _plain(new),
             new is not None,
@@ -81,16 +113,16 @@ class Rulebook:
         )
         return flags
 
-    def headroom(self, rows: Sides, limits: Array, values: np.ndarray) -> np.ndarray:
+    def headroom(self, rows: RowTable, values: np.ndarray) -> np.ndarray:
         """Return how far each person's left side of each row may rise: NaN where the rule is not theirs."""
-        values, room = _plain(values), np.empty((len(values), len(limits)))
-        _headroom(rows, limits, values, self._applies(values), self.breaks(values), room)
+        values, room = _plain(values), np.empty((len(values), rows.count))
+        _headroom(rows.tests.address, values, self._applies(values), self.breaks(values), room)
         return room
 
     def _applies(self, values: np.ndarray) -> np.ndarray:
-        applies = np.ones((len(values), len(self._rules)), bool)
-        for rule, column in self._stateful:
-            applies[:, rule] &= ~self.slots.in_state(column, values[:, column])
+        applies = np.ones((len(values), self._count), bool)
+        for rule, column, feature in self._stateful:
+            applies[:, rule] &= ~feature.in_state(values[:, column])
         return applies
 
 
@@ -99,10 +131,24 @@ def scale(test: Test, units: Mapping[str, float]) -> float:
     return math.hypot(*(factor * units.get(name, 0.0) for name, factor in test.new.items()))
 
 
-def _spans(lengths: list[int]) -> Array:
-    return np.array(
-        [(end - length, end) for length, end in zip(lengths, np.cumsum(lengths), strict=True)], CASE
-    )
+def _sides(columns: Mapping[str, int], tests: Sequence[Test], units: Mapping[str, float]) -> dict[str, Any]:
+    """Tabulate tests. `units` holds the change that counts as one unit of cost, for all that can move."""
+    factors: list[dict[str, Any]] = []
+    values: list[float] = []
+    sides = []
+    for test in tests:
+        side = {"scale": scale(test, units), "first": len(factors), "first_value": len(values)}
+        for own, old in ((test.new, False), (test.old, True)):
+            factors += [
+                {"factor": factor, "column": columns[name], "old": old} for name, factor in own.items()
+            ]
+        if isinstance(test, Membership):
+            values += sorted(value for value in test.values if value is not None)
+            side |= {"listed": True, "inside": test.inside, "blank": None in test.values}
+        else:
+            side |= {"bound": test.bound, "strict": test.strict}
+        sides.append(side | {"end": len(factors), "end_value": len(values)})
+    return {"factors": Factor.array(factors), "sides": Side.array(sides), "values": np.array(values, float)}
 
 
 def _plain(values: np.ndarray) -> np.ndarray:
@@ -111,14 +157,14 @@ def _plain(values: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _excess(table: Sides, place: int, old: Array, new: Array) -> tuple[float, float]:
+def _excess(table: Tests, side: Side, old: Vector[float], new: Vector[float]) -> tuple[float, float]:
     """Return how far a left side is above its bound, and the rounding error in that.
 
     A membership that fails is above by 1.
     """
-    side = table.sides[place]
     total, size = -side.bound, abs(side.bound)
-    for term in table.terms[side.first : side.end]:
+    for place in range(side.first, side.end):
+        term = table.factors[place]
         value = old[term.column] if term.old else new[term.column]
         if side.listed:
             return 0.0 if _is_listed(table, side, value) == side.inside else 1.0, 0.0
@@ -128,29 +174,30 @@ def _excess(table: Sides, place: int, old: Array, new: Array) -> tuple[float, fl
     return total, ROUNDING * size
 
 
-@inlined
-def _is_listed(table: Sides, side: Array, value: float) -> bool:
+@helper
+def _is_listed(table: Tests, side: Side, value: float) -> bool:
     if value != value:
         return side.blank
-    low, high = int(side.first_value), int(side.end_value)
+    low, high = side.first_value, side.end_value
     while low < high:
-        middle = (low + high) // 2
+        middle = (low + high) >> 1
         low, high = (middle + 1, high) if table.values[middle] < value else (low, middle)
     return low < side.end_value and table.values[low] == value
 
 
 @inlined
 def _kept(
-    table: Sides, cases: Array, rule: Array, old: Array, new: Array, tolerance: float, excused: bool
+    table: Tests, rule: Span, old: Vector[float], new: Vector[float], tolerance: float, excused: bool
 ) -> bool:
     for case in range(rule.first, rule.end):
         met = True
-        for place in range(cases[case].first, cases[case].end):
-            excess, error = _excess(table, place, old, new)
-            slack = error + tolerance * table.sides[place].scale
-            within = excess < -error if table.sides[place].strict else excess <= slack
+        for place in range(table.cases[case].first, table.cases[case].end):
+            side = table.sides[place]
+            excess, error = _excess(table, side, old, new)
+            slack = error + tolerance * side.scale
+            within = excess < -error if side.strict else excess <= slack
             if excused and case >= rule.required:
-                within |= excess <= _excess(table, place, old, old)[0] + slack
+                within |= excess <= _excess(table, side, old, old)[0] + slack
             met &= within
         if met:
             return True
@@ -159,47 +206,44 @@ def _kept(
 
 @kernel
 def _breaks(
-    table: Sides,
-    cases: Array,
-    rules: Array,
-    old: Array,
-    new: Array,
-    moved: bool,
-    tolerance: float,
-    flags: Array,
+    address: int, old: np.ndarray, new: np.ndarray, moved: bool, tolerance: float, flags: np.ndarray
 ) -> None:
+    table = Tests(address)
     for person in range(len(old)):
-        for place in range(len(rules)):
-            if flags[person, place]:
-                broken = not _kept(table, cases, rules[place], old[person], old[person], 0.0, False)
+        before, own = row_of(old, person), row_of(flags, person)
+        for place in range(flags.shape[1]):
+            if own[place]:
+                own[place] = not _kept(table, table.rules[place], before, before, 0.0, False)
                 if moved:
-                    broken = not _kept(
-                        table, cases, rules[place], old[person], new[person], tolerance, broken
+                    own[place] = not _kept(
+                        table, table.rules[place], before, row_of(new, person), tolerance, own[place]
                     )
-                flags[person, place] = broken
 
 
 @kernel
-def _headroom(table: Sides, limits: Array, values: Array, applies: Array, broken: Array, room: Array) -> None:
+def _headroom(
+    address: int, values: np.ndarray, applies: np.ndarray, broken: np.ndarray, room: np.ndarray
+) -> None:
+    table = Tests(address)
     for person in range(len(values)):
-        for place in range(len(limits)):
-            limit = limits[place]
-            if limit.rule >= 0 and not applies[person, limit.rule]:
-                room[person, place] = np.nan
-            elif limit.excuse >= 0 and not applies[person, limit.excuse]:
-                room[person, place] = -FAR  # a rule that does not apply drags nobody along
+        own, applying = row_of(room, person), row_of(applies, person)
+        for place in range(room.shape[1]):
+            limit = table.limits[place]
+            if limit.rule >= 0 and not applying[limit.rule]:
+                own[place] = np.nan
+            elif limit.excuse >= 0 and not applying[limit.excuse]:
+                own[place] = -FAR  # a rule that does not apply drags nobody along
             else:
-                excused = limit.excuse >= 0 and broken[person, limit.excuse]
-                room[person, place] = _room(table, place, limit, values[person], excused)
+                excused = limit.excuse >= 0 and row_of(broken, person)[limit.excuse]
+                own[place] = _room(table, table.sides[place], limit, row_of(values, person), excused)
 
 
 @inlined
-def _room(table: Sides, place: int, limit: Array, values: Array, excused: bool) -> float:
+def _room(table: Tests, side: Side, limit: Limit, values: Vector[float], excused: bool) -> float:
     """Return one row's headroom in cost units. That of a list is 0 where the new level decides."""
-    side = table.sides[place]
-    excess, error = _excess(table, place, values, values)
+    excess, error = _excess(table, side, values, values)
     holds = excess < -error if side.strict else excess <= error
-    if side.scale == 0 or (side.listed and np.isnan(values[table.terms[side.first].column])):
+    if side.scale == 0 or (side.listed and np.isnan(values[table.factors[side.first].column])):
         return FAR if holds or excused else -FAR
     if side.listed:
         return FAR if excused and not holds else 0.0

@@ -1,14 +1,19 @@
 """One person's cheapest move by SCIP, for the few that the compiled search gives up on."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyscipopt import Model, quicksum
 
-from upstep.response.search.records import FAR, FINE_GAP, LINEAR, PINNED, Problem, Workspace
+from upstep.response.memory import Memory
+from upstep.response.moves import BUDGET_TOLERANCE, Request
+from upstep.response.search.problem import LINEAR, Problem
+from upstep.response.search.workspace import Workspace
+from upstep.response.tolerances import FAR, FINE_GAP
 from upstep.spec.decimals import WHOLE_TOLERANCE
 from upstep.threads import POLL_SECONDS, result_of
 
@@ -19,51 +24,49 @@ MAGNIFIED = 1000  # rules are scaled up, so that SCIP's tolerance cannot close t
 _THREADS: dict[int, ThreadPoolExecutor] = {}
 
 
+class Answer(NamedTuple):
+    cost: float  # infinite if SCIP found no move
+    proved: bool
+    seconds: float  # to build and solve, without the wait for other people
+    solving: float  # of those, to solve
+
+
 def solve_with_scip(
-    problem: Problem,
-    work: Workspace,
+    problem: Memory[Problem],
+    work: Memory[Workspace],
     need: float,
     excess: float,
     headroom: np.ndarray,
-    earlier: np.ndarray,
-    budget: float,
-    max_changes: int,
-    time_limit: float,
-) -> tuple[float, bool]:
-    """Solve the person laid out in the workspace, and leave the move there as the pinned point.
+    request: Request,
+) -> Answer:
+    """Solve for the request's one person, who is laid out in the workspace, and pin their move there.
 
     The gain must pass the need by `excess`, in units of the steepest slope, and a move must clear open ends
-    and strict rows by as much. Return SCIP's cost, infinite if it found no move, and whether it is proved.
+    and strict rows by as much.
     """
     running: list[Model] = []
 
-    def solve() -> tuple[float, bool]:
+    def solve() -> Answer:
+        start = time.perf_counter()
         program = _Program(problem, work, excess)
-        model = program.model
-        model.hideOutput()
-        gap = FINE_GAP if program.levers["fine"].sum() > 1 else 0.0
-        model.setParams(
-            {"limits/time": min(time_limit, 1e9), "limits/gap": 2 * gap, "misc/catchctrlc": False}
-        )
-        model.addCons(program.gain >= need / program.gain_unit + excess)
-        program.add_rules(headroom)
-        if max_changes < len(program.choices) or len(earlier):
-            program.limit_changes(max_changes, earlier)
-        cost = model.addVar(ub=budget if budget < np.inf else None)
-        model.addCons(program.cost <= cost)
-        model.setObjective(cost)
+        model = program.pose(need, headroom, request)
+        built, gap = time.perf_counter(), FINE_GAP if program.levers["fine"].sum() > 1 else 0.0
+        left = np.clip(request.time_left(0) - (built - start), 0, 1e9)
+        model.setParams({"limits/time": left, "limits/gap": 2 * gap, "misc/catchctrlc": False})
         running.append(model)
         try:
             model.optimizeNogil()
         except Exception:  # pyscipopt has no narrower class for numerical trouble
-            return np.inf, False
+            return Answer(np.inf, False, time.perf_counter() - start, time.perf_counter() - built)
         finally:
             running.clear()
-        proved = model.getStatus() in ("optimal", "gaplimit", "infeasible")
-        if not model.getNSols():
-            return np.inf, proved
-        program.read_into(work.points[PINNED])
-        return max(model.getObjVal(), 0.0) ** 0.5, proved
+        cost, end = np.inf, time.perf_counter()
+        if model.getNSols():
+            program.read_into(work.arrays["pinned"])
+            cost = max(model.getObjVal(), 0.0) ** 0.5
+        return Answer(
+            cost, model.getStatus() in ("optimal", "gaplimit", "infeasible"), end - start, end - built
+        )
 
     future = _THREADS.setdefault(os.getpid(), ThreadPoolExecutor(1, "scip")).submit(solve)
     try:
@@ -78,12 +81,12 @@ def solve_with_scip(
 class _Program:
     """The levers as variables: a position each, and a switch for each segment where there are several."""
 
-    def __init__(self, problem: Problem, work: Workspace, excess: float) -> None:
-        self.model, self.problem, self.excess = Model(), problem, excess
-        self.choices = work.choices[: work.goal[0]["levers"]]
-        self.levers = problem.levers[self.choices["lever"]]
+    def __init__(self, problem: Memory[Problem], work: Memory[Workspace], excess: float) -> None:
+        self.model, self.problem, self.excess = Model(), problem.arrays, excess
+        self.choices = work.arrays["choices"][: work.fields["levers"]]
+        self.levers = self.problem["levers"][self.choices["lever"]]
         self.segments = [
-            work.segments[choice["first"] : choice["last"] + 1].copy() for choice in self.choices
+            work.arrays["segments"][choice["first"] : choice["last"] + 1].copy() for choice in self.choices
         ]
         for own in self.segments:
             inset = np.minimum(excess, (own["high"] - own["low"]) / 2)
@@ -98,11 +101,28 @@ class _Program:
         self.positions: list[Any] = []
         self.units: list[Any] = []  # positions in cost units, which keep the quadratic well scaled
         self.switches: list[list[Any]] = []
-        self.gain, self.cost = quicksum([]), quicksum([])
+        self.gain, self.effort = quicksum([]), quicksum([])
         for lever, segments in zip(self.levers, self.segments, strict=True):
             self._add_lever(lever, segments)
-        for first, second in zip(*np.nonzero(np.triu(problem.curvature, 1)), strict=True):
-            self.cost += 2 * float(problem.curvature[first, second]) * self.units[first] * self.units[second]
+        curvature = self.problem["curvature"]
+        for first, second in zip(*np.nonzero(np.triu(curvature, 1)), strict=True):
+            self.effort += 2 * float(curvature[first, second]) * self.units[first] * self.units[second]
+
+    def pose(self, need: float, headroom: np.ndarray, request: Request) -> Model:
+        """Add what is asked of the person, and return the finished model."""
+        model, budget = self.model, float(np.max(request.budget)) * (1 + BUDGET_TOLERANCE)
+        model.hideOutput()
+        model.addCons(self.gain >= need / self.gain_unit + self.excess)
+        self._add_rules(headroom)
+        if request.max_changes or request.earlier is not None:
+            self._limit_changes(
+                request.max_changes or len(self.choices),
+                [] if request.earlier is None else request.earlier[0],
+            )
+        effort = model.addVar(ub=budget**2 if budget < np.inf else None)
+        model.addCons(self.effort <= effort)
+        model.setObjective(effort)
+        return model
 
     def _add_lever(self, lever: Any, segments: np.ndarray) -> None:
         model = self.model
@@ -118,7 +138,7 @@ class _Program:
         self.units.append(units)
         switches = [model.addVar(vtype="B") for _ in segments] if len(segments) > 1 else []
         if not lever["follower"] and lever["curve"]:
-            self.cost += units * units
+            self.effort += units * units
         if not switches:
             self.gain += float(segments[0]["slope"] / lever["scale"] / self.gain_unit) * units
         else:
@@ -132,52 +152,57 @@ class _Program:
                     else:
                         model.addConsIndicator(sign * share <= 0, switch, activeone=False)
                 self.gain += (float(own["base"]) * switch + float(own["slope"]) * share) / self.gain_unit
-                self.cost += float(own["fee"]) * switch
+                self.effort += float(own["fee"]) * switch
         self.positions.append(position)
         self.switches.append(switches)
 
     def _variable(self, low: float, high: float, kind: str) -> Any:
         return self.model.addVar(vtype=kind, lb=low if low > -FAR else None, ub=high if high < FAR else None)
 
-    def add_rules(self, headroom: np.ndarray) -> None:
+    def _add_rules(self, headroom: np.ndarray) -> None:
         model, problem = self.model, self.problem
-        for clause in problem.clauses:
-            cases = [
-                range(case["first"], case["end"]) for case in problem.cases[clause["first"] : clause["end"]]
-            ]
+        for clause in problem["clauses"][~problem["clauses"]["block"]]:
+            cases = [range(*case) for case in problem["cases"][clause["first_case"] : clause["end_case"]]]
             if np.isnan(headroom[cases[0][0]]):
                 continue
             cases = [rows for rows in cases if all(headroom[row] > -FAR for row in rows)]
             switches = [model.addVar(vtype="B") for _ in cases]
             model.addCons(quicksum(switches) >= 1)
             for rows, switch in zip(cases, switches, strict=True):
-                for row in (row for row in rows if headroom[row] < FAR):
-                    if problem.rows[row]["levels"] != LINEAR:
-                        model.addCons(self._is_listed(problem.rows[row]) >= switch)
+                for row, room in (
+                    (problem["rows"][row], headroom[row]) for row in rows if headroom[row] < FAR
+                ):
+                    terms = problem["terms"][row["first_term"] : row["end_term"]]
+                    if terms[0]["levels"] != LINEAR:
+                        model.addCons(self._is_listed(terms[0]) >= switch)
                     else:
-                        inset = self.excess * (problem.rows[row]["strict"] and headroom[row] != 0)
-                        within = self._row(problem.factors[row], float(headroom[row] - inset))
+                        within = self._row(terms, float(room - self.excess * (row["strict"] and room != 0)))
                         model.addCons(within) if len(cases) == 1 else model.addConsIndicator(within, switch)
 
-    def _is_listed(self, row: Any) -> Any:
-        allowed = self.problem.levels[row["levels"] + self.segments[row["lever"]]["raw_low"].astype(int)]
-        switches = self.switches[row["lever"]] or [1]
+    def _is_listed(self, term: Any) -> Any:
+        allowed = self.problem["allowed"][
+            term["levels"] + self.segments[term["lever"]]["raw_low"].astype(int)
+        ]
+        switches = self.switches[term["lever"]] or [1]
         return quicksum(switch for switch, listed in zip(switches, allowed, strict=True) if listed)
 
-    def _row(self, factors: np.ndarray, room: float) -> Any:
+    def _row(self, terms: np.ndarray, room: float) -> Any:
         """Write a row in whole numbers where it can be, which keeps `<` apart from `<=` at any tolerance."""
-        levers = np.flatnonzero(factors)
-        per_step = factors[levers] * self.levers["scale"][levers]
-        least = np.abs(per_step).min()
-        whole = np.rint(per_step / least)
-        if self.levers["whole"][levers].all() and np.allclose(whole, per_step / least, rtol=1e-12):
+        levers, rises = terms["lever"], terms["rise"]
+        least = np.abs(rises).min()
+        whole = np.rint(rises / least)
+        if self.levers["whole"][levers].all() and np.allclose(whole, rises / least, rtol=1e-12):
             rise = quicksum(
-                float(factor) * self.positions[k] for factor, k in zip(whole, levers, strict=True)
+                factor * self.positions[k] for factor, k in zip(whole.tolist(), levers, strict=True)
             )
             return rise <= float(np.floor(room / least + WHOLE_TOLERANCE))
-        return quicksum(MAGNIFIED * float(factors[k]) * self.units[k] for k in levers) <= MAGNIFIED * room
+        factors = (MAGNIFIED * rises / self.levers["scale"][levers]).tolist()
+        return (
+            quicksum(factor * self.units[k] for factor, k in zip(factors, levers, strict=True))
+            <= MAGNIFIED * room
+        )
 
-    def limit_changes(self, max_changes: int, earlier: np.ndarray) -> None:
+    def _limit_changes(self, max_changes: int, earlier: Any) -> None:
         model, stays = self.model, {}
         for choice, lever, position, switches in zip(
             self.choices, self.levers, self.positions, self.switches, strict=True

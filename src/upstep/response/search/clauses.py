@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from upstep.response.referee import Referee
+from upstep.response.actions import ActionSet
 from upstep.spec.conditions import Inequality
 from upstep.spec.rules import Cases, ParsedRule, Test
 
@@ -14,78 +14,95 @@ FINEST_UNIT = 1e-6  # of the values in a rule: in a finer unit, their rounding w
 
 
 @dataclass(frozen=True)
-class Row:
+class Demand:
+    """What one row asks."""
+
     test: Test
     excusable: ParsedRule | None = None  # whoever breaks this rule already need only get no worse
     window: float | None = None  # turn the row around: its left side must be within this of the bound
 
+    @property
+    def strict(self) -> bool:
+        return isinstance(self.test, Inequality) and (self.test.strict or bool(self.window))
+
 
 @dataclass(frozen=True)
-class Clause:
-    cases: list[list[Row]]
+class Alternatives:
+    """What one clause asks: all the demands of any one case."""
+
+    cases: list[list[Demand]]
     rule: ParsedRule | None  # None for the clause that keeps a follower from moving farther than it must
 
     @property
     def features(self) -> set[str]:
-        return _moved_in([[row.test for row in case] for case in self.cases])
+        return _moved_in([[demand.test for demand in case] for case in self.cases])
 
 
-def dragged(referee: Referee, moving: set[str]) -> list[str]:
-    """List the followers that a move of these features may drag along, in spec order."""
-    features, reached, known = referee.spec.features, set(moving), 0
-    while known < len(reached):
+def dragged(actions: ActionSet, using: str) -> list[int]:
+    """List the columns of the followers that a move may drag along."""
+    names = list(actions.columns)
+    reached, known = {names[column] for column in actions.changeable(using)}, 0
+    while actions.followers and known < len(reached):
         known = len(reached)
-        for rule in _touched(referee, reached):
-            reached |= {name for name in _moved_in(rule.require) if features[name].follows}
-    return [name for name in features if name in reached and name not in moving]
+        for rule in _touched(actions, reached):
+            reached |= {
+                name for name in _moved_in(rule.require) if actions.columns[name] in actions.followers
+            }
+    return [column for column in actions.followers if names[column] in reached]
 
 
-def make_clauses(referee: Referee, moving: set[str]) -> list[Clause]:
+def make_clauses(actions: ActionSet, moving: set[str]) -> list[Alternatives]:
     """Return a clause for each follower among these features, and for each rule that they could break."""
-    rules, clauses = _touched(referee, moving), []
-    for name, feature in referee.spec.features.items():
-        if feature.follows and name in moving:
+    rules, clauses = _touched(actions, moving), []
+    for name, column in actions.columns.items():
+        if column in actions.followers and name in moving:
             cases, pushing = [], list(_pushing(rules, name))
             for rule, test in pushing:
                 factor = test.new[name]
-                window = abs(factor) * (feature.step or 0)
-                tight = [Row(test, rule), Row(test, rule, window), Row(_change(name, np.sign(factor)))]
+                window = abs(factor) * actions.followers[column].step
+                tight = [
+                    Demand(test, rule),
+                    Demand(test, rule, window),
+                    Demand(_change(name, np.sign(factor))),
+                ]
                 # Unless another rule drags it there first, it cannot be what sets its own rule off.
                 alone = all(other is rule for other, _ in pushing)
                 causes = [case + _without_move(case, name) * alone for case in rule.when]
-                cases += [[*map(Row, case), *tight] for case in causes]
+                cases += [[*map(Demand, case), *tight] for case in causes]
             # Staying comes last, since the search turns to these cases only once the follower has moved.
-            clauses.append(Clause([*cases, [Row(_change(name, 1)), Row(_change(name, -1))]], None))
+            clauses.append(
+                Alternatives([*cases, [Demand(_change(name, 1)), Demand(_change(name, -1))]], None)
+            )
     for rule in rules:
-        required = [[Row(test, rule) for test in case] for case in rule.require]
-        clauses.append(Clause(required + [list(map(Row, case)) for case in rule.unless], rule))
+        required = [[Demand(test, rule) for test in case] for case in rule.require]
+        clauses.append(Alternatives(required + [list(map(Demand, case)) for case in rule.unless], rule))
     return clauses
 
 
-def follower_units(referee: Referee, name: str, values: np.ndarray) -> np.ndarray:
+def follower_units(actions: ActionSet, column: int, values: np.ndarray) -> np.ndarray:
     """Return, for each person, about how far a move of cost 1 can drag a follower.
 
     The search's tolerances are in cost units. A follower has no cost, so this stands in for its unit.
     """
-    features = referee.spec.features
-    sizes = np.full(len(values), features[name].step or 0.0)
-    for rule, test in _pushing(referee.rules, name):
+    features, name = actions.spec.features, list(actions.columns)[column]
+    sizes = np.full(len(values), actions.followers[column].step)
+    for rule, test in _pushing(actions.rules, name):
         excess, magnitude = np.full(len(values), -test.bound), np.zeros(len(values))
         for other, factor in (*test.new.items(), *test.old.items()):
-            term = factor * values[:, referee.columns[other]]
+            term = factor * values[:, actions.columns[other]]
             excess, magnitude = excess + term, magnitude + np.abs(term)
         paid = (
             abs(f) * (features[n].unit_change or 1) for n, f in test.new.items() if features[n].actionable
         )
         size = np.maximum(np.maximum(excess, 0) + sum(paid), FINEST_UNIT * magnitude) / abs(test.new[name])
-        for column in map(referee.columns.__getitem__, rule.amounts):
-            size[referee.slots.in_state(column, values[:, column])] = 0
+        for other in rule.amounts:
+            size[features[other].in_state(values[:, actions.columns[other]])] = 0
         sizes = np.maximum(sizes, size)
     return UNIT_RATIO ** np.ceil(np.log(np.where(sizes > 0, sizes, 1)) / np.log(UNIT_RATIO))
 
 
-def _touched(referee: Referee, moving: set[str]) -> list[ParsedRule]:
-    return [rule for rule in referee.rules if _moved_in(rule.when + rule.require) & moving]
+def _touched(actions: ActionSet, moving: set[str]) -> list[ParsedRule]:
+    return [rule for rule in actions.rules if _moved_in(rule.when + rule.require) & moving]
 
 
 def _pushing(rules: list[ParsedRule], follower: str) -> Iterator[tuple[ParsedRule, Inequality]]:

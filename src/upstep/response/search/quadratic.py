@@ -1,282 +1,336 @@
-"""The best move of one linked group at a given price: a small quadratic program.
+"""A small quadratic program, which knows nothing of the search.
 
     minimise ½·zᵀHz − price·slopeᵀz   subject to   low <= z <= high   and   Az <= limit
 
 This is the dual active-set method of Goldfarb and Idnani. It starts from the best point that ignores the
-rows, and brings in the most violated constraint until none is left. Groups are small, so each step solves
+rows, and brings in the most violated constraint until none is left. Throughout, z is optimal for the
+constraints that are held tight, whose multipliers are at least zero. Programs are small, so each step solves
 its optimality conditions afresh in place of updating a factorisation.
 """
 
+from typing import Any
+
 import numpy as np
 
-from upstep.response.jit import Array, helper, inlined
-
-# The rows of `Workspace.vectors`. The first group has an entry a lever, the second an entry an active row.
-Z, LOW, HIGH, SLOPE, SIDE, FORCE, NORMAL, Z_RATE, FORCE_RATE = range(9)
-LIMIT, TENSION, TENSION_RATE = range(9, 12)
-# The columns of `Workspace.active`, and the rows of `Workspace.indices`.
-ROW, GROUP, WORKING = range(3)
-FREE, TIGHT = range(2)
+from upstep.response.jit import helper, inlined
+from upstep.response.memory import Record, Vector
 
 SOLVED, INFEASIBLE, STUCK = range(3)
-TOLERANCE = 1e-11
+VIOLATION = 1e-11  # in units of z: a constraint that is missed by less holds
+FALLING = -1e-13  # a multiplier whose rate is above this is steady, up to rounding
+FLAT = 1e-20  # a constraint that is met more slowly than this depends on the tight ones
+LONG_STEP = 100  # in units of z: a longer step leaves an error that could pass for a violation
 BULK_ROUNDS = 4
+MOST_OPERATIONS = 5e8  # for one program, which cannot be paused
+
+
+class Variable(Record):
+    low: float
+    high: float
+    slope: float
+    coupled: bool  # H joins it to other variables
+    z: float
+    side: float  # 1 or -1 while it is held at its upper or lower bound, and otherwise 0
+    multiplier: float  # of that bound
+    normal: float  # its factor in the constraint that is being brought in
+    z_rate: float  # how these change as that constraint's multiplier grows
+    multiplier_rate: float
+
+
+class Constraint(Record):
+    limit: float
+    tight: bool
+    multiplier: float
+    multiplier_rate: float
+
+
+class Program(Record):
+    """It is made of the variables from `first` to `end` and the rows from `first_row` to `end_row`."""
+
+    first: int
+    end: int
+    first_row: int
+    end_row: int
+    variables: Vector[Variable]
+    constraints: Vector[Constraint]
+    curvature: Vector[Vector[float]]  # H
+    inverse: Vector[Vector[float]]
+    factors: Vector[Vector[float]]  # A
+    operations: float
+    # The optimality conditions: an unknown for each free variable, then one for each tight row.
+    free_count: int
+    tight_count: int
+    free: Vector[int]
+    tight: Vector[int]
+    system: Vector[Vector[float]]
+
+
+def program_memory(variables: int, rows: int) -> dict[str, Any]:
+    sizes = {"variables": variables, "constraints": rows, "free": variables + 1, "tight": variables + 1}
+    square, unknowns = (variables, variables), 2 * variables + 1
+    return sizes | {
+        "curvature": square,
+        "inverse": square,
+        "factors": (rows, variables),
+        "system": (unknowns, unknowns),
+    }
 
 
 @helper
-def solve_group(
-    curvature: Array,
-    factors: Array,
-    vectors: Array,
-    active: Array,
-    system: Array,
-    indices: Array,
-    levers: tuple[int, int],
-    rows: tuple[int, int],
-) -> int:
-    """Take `vectors[Z]` from the unconstrained optimum to the constrained one.
-
-    On entry, levers clipped to a bound have their SIDE (±1) and the multiplier of that bound as FORCE.
-    """
-    for row in range(rows[0], rows[1]):
-        active[row, WORKING] = False
-    lever, row, side, steps = -1, -1, 0.0, 0
-    while True:
-        lever, row, side, violation = most_violated(factors, vectors, active, levers, rows)
+def solve(program: Program, price: float) -> int:
+    """Leave the optimum in each variable's z, and return SOLVED, INFEASIBLE or STUCK."""
+    program.operations = 0.0
+    for row in range(program.first_row, program.end_row):
+        program.constraints[row].tight = False
+    if _start(program, price):
+        _clamp_in_bulk(program, price)
+    for _ in range(20 * (program.end - program.first + program.end_row - program.first_row)):
+        index, row, side, violation = _most_violated(program)
         if violation <= 0:
             return SOLVED
-        for index in range(levers[0], levers[1]):
-            vectors[NORMAL, index] = factors[active[row, ROW], index] if row >= 0 else side * (index == lever)
-        multiplier, far = 0.0, violation > 100
-        while violation > 0:
-            steps += 1
-            stiffness = _direction(curvature, factors, vectors, active, system, indices, levers, rows)
-            if steps > 20 * (levers[1] - levers[0] + rows[1] - rows[0]) or stiffness != stiffness:
-                return STUCK
-            full = violation / stiffness if stiffness > 1e-20 else np.inf
-            step, released, slackened = _ratio_test(vectors, active, levers, rows, full)
-            if step == np.inf:
-                return INFEASIBLE if violation > 100 * TOLERANCE else SOLVED
-            for index in range(levers[0], levers[1]):
-                vectors[Z, index] += step * vectors[Z_RATE, index] * (full < np.inf)
-                vectors[FORCE, index] += step * vectors[FORCE_RATE, index]
-            for index in range(rows[0], rows[1]):
-                if active[index, WORKING]:
-                    vectors[TENSION, index] += step * vectors[TENSION_RATE, index]
-            multiplier += step
-            violation = 0.0 if step == full else max(violation - step * stiffness, 1e-300)
-            if released >= 0:
-                vectors[SIDE, released] = 0
-            elif slackened >= 0:
-                active[slackened, WORKING] = False
+        for other in range(program.first, program.end):
+            program.variables[other].normal = (
+                program.factors[row][other] if row >= 0 else side * (other == index)
+            )
+        multiplier, left = _bring_in(program, violation)
+        if not (multiplier >= 0 and program.operations < MOST_OPERATIONS):
+            break
+        if left > 0:
+            return INFEASIBLE if left > 100 * VIOLATION else SOLVED
         if row >= 0:
-            active[row, WORKING], vectors[TENSION, row] = True, multiplier
+            program.constraints[row].tight, program.constraints[row].multiplier = True, multiplier
         else:
-            vectors[SIDE, lever], vectors[FORCE, lever] = side, multiplier
-            vectors[Z, lever] = vectors[HIGH, lever] if side > 0 else vectors[LOW, lever]
-        if far and rows[0] < rows[1]:
-            _repair(curvature, factors, vectors, active, system, indices, levers, rows)
+            own = program.variables[index]
+            own.side, own.multiplier, own.z = side, multiplier, own.high if side > 0 else own.low
+        if violation > LONG_STEP and program.first_row < program.end_row:
+            _return_to_rows(program)
+    return STUCK
 
 
-@helper
-def clamp_in_bulk(
-    curvature: Array,
-    factors: Array,
-    vectors: Array,
-    active: Array,
-    system: Array,
-    indices: Array,
-    levers: tuple[int, int],
-    price: float,
-) -> None:
-    """Give correlated levers a head start, by bringing in all broken bounds at once and not one a step.
+@inlined
+def _start(program: Program, price: float) -> bool:
+    """Put each variable where it would go without rows, and coupled ones without bounds too.
 
-    Those whose multipliers turn out below zero are let go again, so `solve_group` can go on from here.
+    Return whether any are coupled.
     """
+    any_coupled = False
+    for index in range(program.first, program.end):
+        own = program.variables[index]
+        own.side = own.multiplier = own.z = 0.0
+        if own.coupled:
+            any_coupled = True
+            for other in range(program.first, program.end):
+                own.z += price * program.inverse[index][other] * program.variables[other].slope
+            continue
+        free = price * own.slope * program.inverse[index][index]
+        own.z = min(max(free, own.low), own.high)
+        if free != own.z or own.low == own.high:
+            own.side, own.multiplier = (
+                1.0 if free > own.z else -1.0,
+                abs(free - own.z) * program.curvature[index][index],
+            )
+    return any_coupled
+
+
+@inlined
+def _clamp_in_bulk(program: Program, price: float) -> None:
+    """Gain a head start: bring in all broken bounds at once, and let go of those that pull inward."""
     for _ in range(BULK_ROUNDS):
         unsettled = False
-        for index in range(levers[0], levers[1]):
-            inside = min(max(vectors[Z, index], vectors[LOW, index]), vectors[HIGH, index])
-            if inside != vectors[Z, index]:
-                vectors[SIDE, index], vectors[Z, index] = np.sign(vectors[Z, index] - inside), inside
-                unsettled = True
+        for index in range(program.first, program.end):
+            own = program.variables[index]
+            inside = min(max(own.z, own.low), own.high)
+            if inside != own.z:
+                own.side, own.z, unsettled = 1.0 if own.z > inside else -1.0, inside, True
         if not unsettled:
             return
         while unsettled:
-            free = _assemble(curvature, factors, vectors, active, system, indices, levers, (0, 0))[0]
-            for i in range(free):
-                vectors[Z, indices[FREE, i]] = 0.0
-            for i in range(free):
-                system[i, free] = _force(curvature, vectors, levers, indices[FREE, i], price)
-            _eliminate(system, free)
-            for i in range(free):
-                vectors[Z, indices[FREE, i]] = system[i, free]
+            size = _assemble(program)
+            for i in range(size):
+                program.variables[program.free[i]].z = 0.0
+            for i in range(size):
+                program.system[i][size] = _descent(program, program.free[i], price)
+            _eliminate(program, size)
+            for i in range(size):
+                program.variables[program.free[i]].z = program.system[i][size]
             unsettled = False
-            for index in range(levers[0], levers[1]):
-                force = vectors[SIDE, index] * _force(curvature, vectors, levers, index, price)
-                if force < 0 and vectors[LOW, index] < vectors[HIGH, index]:
-                    vectors[SIDE, index], force, unsettled = 0.0, 0.0, True
-                vectors[FORCE, index] = force
+            for index in range(program.first, program.end):
+                own = program.variables[index]
+                own.multiplier = own.side * _descent(program, index, price)
+                if own.multiplier < 0 and own.low < own.high:
+                    own.side, own.multiplier, unsettled = 0.0, 0.0, True
 
 
 @inlined
-def _force(curvature: Array, vectors: Array, levers: tuple[int, int], index: int, price: float) -> float:
-    """Return how hard the objective pushes a lever upward."""
-    force = price * vectors[SLOPE, index]
-    for other in range(levers[0], levers[1]):
-        force -= curvature[index, other] * vectors[Z, other]
-    return force
+def _descent(program: Program, index: int, price: float) -> float:
+    """Return how fast the objective falls as a variable rises."""
+    rate = price * program.variables[index].slope
+    for other in range(program.first, program.end):
+        rate -= program.curvature[index][other] * program.variables[other].z
+    return rate
 
 
 @inlined
-def most_violated(
-    factors: Array, vectors: Array, active: Array, levers: tuple[int, int], rows: tuple[int, int]
-) -> tuple[int, int, float, float]:
-    """Return a lever and its side, or else a row, and the violation: 0 if there is none."""
-    lever, row, side, worst = -1, -1, 0.0, 0.0
-    for index in range(levers[0], levers[1]):
-        above, below = vectors[Z, index] - vectors[HIGH, index], vectors[LOW, index] - vectors[Z, index]
-        if max(above, below) > max(worst, TOLERANCE):
-            lever, side, worst = index, 1.0 if above > below else -1.0, max(above, below)
-    for place in range(rows[0], rows[1]):
-        excess, size = -vectors[LIMIT, place], 1.0
-        for index in range(levers[0], levers[1]):
-            term = factors[active[place, ROW], index] * vectors[Z, index]
+def _most_violated(program: Program) -> tuple[int, int, float, float]:
+    """Return a variable or else a row, the variable's side, and the violation: 0 if there is none."""
+    variable, row, side, worst = -1, -1, 0.0, 0.0
+    for index in range(program.first, program.end):
+        own = program.variables[index]
+        above, below = own.z - own.high, own.low - own.z
+        if max(above, below) > max(worst, VIOLATION):
+            variable, side, worst = index, 1.0 if above > below else -1.0, max(above, below)
+    for place in range(program.first_row, program.end_row):
+        excess, size = -program.constraints[place].limit, 1.0
+        for index in range(program.first, program.end):
+            term = program.factors[place][index] * program.variables[index].z
             excess += term
-            size += 1e-3 * abs(term)
-        if excess > max(worst, TOLERANCE * size) and not active[place, WORKING]:
+            size += 1e-3 * abs(term)  # the rounding error of a sum grows with its terms
+        if excess > max(worst, VIOLATION * size) and not program.constraints[place].tight:
             row, worst = place, excess
-    return lever, row, side, worst
+    program.operations += (program.end - program.first) * (1 + program.end_row - program.first_row)
+    return variable, row, side, worst
 
 
 @inlined
-def _assemble(
-    curvature: Array,
-    factors: Array,
-    vectors: Array,
-    active: Array,
-    system: Array,
-    indices: Array,
-    levers: tuple[int, int],
-    rows: tuple[int, int],
-) -> tuple[int, int]:
-    """Write the optimality conditions, with zeros on the right. Count the free levers and the tight rows."""
+def _bring_in(program: Program, violation: float) -> tuple[float, float]:
+    """Raise a new constraint's multiplier until it holds, releasing others whose multipliers reach zero.
+
+    Return that multiplier, NaN if the system was singular, and the violation that no step could remove.
+    """
+    multiplier = 0.0
+    while program.operations < MOST_OPERATIONS:
+        speed = _find_rates(program)
+        if speed != speed:
+            break
+        full = violation / speed if speed > FLAT else np.inf
+        step, variable, row = _ratio_test(program, full)
+        if step == np.inf:
+            return multiplier, violation
+        for index in range(program.first, program.end):
+            own = program.variables[index]
+            own.z += step * own.z_rate * (full < np.inf)
+            own.multiplier += step * own.multiplier_rate
+        for place in range(program.first_row, program.end_row):
+            constraint = program.constraints[place]
+            if constraint.tight:
+                constraint.multiplier += step * constraint.multiplier_rate
+        multiplier += step
+        if variable >= 0:
+            program.variables[variable].side = 0.0
+        elif row >= 0:
+            program.constraints[row].tight = False
+        else:
+            return multiplier, 0.0
+        violation = max(violation - step * speed, 1e-300)
+    return np.nan, violation
+
+
+@inlined
+def _find_rates(program: Program) -> float:
+    """Find how z and the multipliers change as the new multiplier grows. Return how fast that closes in."""
+    size, variables = _assemble(program), program.variables
+    free, tight = program.free_count, program.tight_count
+    for i in range(free):
+        program.system[i][size] = -variables[program.free[i]].normal
+    _eliminate(program, size)
+
+    for index in range(program.first, program.end):
+        variables[index].z_rate = 0.0
+    for i in range(free if tight < free else 0):
+        variables[program.free[i]].z_rate = program.system[i][size]
+    for j in range(tight):
+        program.constraints[program.tight[j]].multiplier_rate = program.system[free + j][size]
+    speed = 0.0
+    for index in range(program.first, program.end):
+        own, push = variables[index], 0.0
+        for i in range(free):
+            push += program.curvature[index][program.free[i]] * variables[program.free[i]].z_rate
+        speed += push * own.z_rate
+        for j in range(tight):
+            push += program.factors[program.tight[j]][index] * program.system[free + j][size]
+        own.multiplier_rate = -own.side * (push + own.normal)
+    return speed
+
+
+@inlined
+def _ratio_test(program: Program, step: float) -> tuple[float, int, int]:
+    """Shorten a step to where a multiplier reaches zero. Return it, and that variable or else that row."""
+    variable = row = -1
+    for index in range(program.first, program.end):
+        own = program.variables[index]
+        if (
+            own.multiplier_rate < FALLING
+            and own.low < own.high
+            and -own.multiplier / own.multiplier_rate < step
+        ):
+            step, variable = max(0.0, -own.multiplier / own.multiplier_rate), index
+    for place in range(program.first_row, program.end_row):
+        held = program.constraints[place]
+        if held.tight and held.multiplier_rate < FALLING and -held.multiplier / held.multiplier_rate < step:
+            step, variable, row = max(0.0, -held.multiplier / held.multiplier_rate), -1, place
+    return step, variable, row
+
+
+@inlined
+def _return_to_rows(program: Program) -> None:
+    """Put z back on the tight rows."""
+    size = _assemble(program)
+    for j in range(program.tight_count):
+        row = program.tight[j]
+        room = program.constraints[row].limit
+        for index in range(program.first, program.end):
+            room -= program.factors[row][index] * program.variables[index].z
+        program.system[program.free_count + j][size] = room
+    _eliminate(program, size)
+    for i in range(program.free_count):
+        program.variables[program.free[i]].z += program.system[i][size]
+
+
+@helper
+def _assemble(program: Program) -> int:
+    """Write the optimality conditions, with zeros on the right. Return how many unknowns they have."""
     free = tight = 0
-    for index in range(levers[0], levers[1]):
-        indices[FREE, free] = index
-        free += vectors[SIDE, index] == 0
-    for place in range(rows[0], rows[1]):
-        if active[place, WORKING] and tight < free:
-            indices[TIGHT, tight] = place
+    for index in range(program.first, program.end):
+        program.free[free] = index
+        free += program.variables[index].side == 0
+    for place in range(program.first_row, program.end_row):
+        if program.constraints[place].tight and tight < free:
+            program.tight[tight] = place
             tight += 1
+    system = program.system
     for i in range(free + tight):
         for j in range(free, free + tight + 1):
-            system[i, j] = 0.0
+            system[i][j] = 0.0
     for i in range(free):
         for j in range(free):
-            system[i, j] = curvature[indices[FREE, i], indices[FREE, j]]
+            system[i][j] = program.curvature[program.free[i]][program.free[j]]
         for j in range(tight):
-            factor = factors[active[indices[TIGHT, j], ROW], indices[FREE, i]]
-            system[i, free + j] = system[free + j, i] = factor
-    return free, tight
+            system[i][free + j] = system[free + j][i] = program.factors[program.tight[j]][program.free[i]]
+    program.free_count, program.tight_count = free, tight
+    return free + tight
 
 
-@inlined
-def _direction(
-    curvature: Array,
-    factors: Array,
-    vectors: Array,
-    active: Array,
-    system: Array,
-    indices: Array,
-    levers: tuple[int, int],
-    rows: tuple[int, int],
-) -> float:
-    """Find how z and the multipliers change as the new constraint pushes. Return how fast it is met."""
-    free, tight = _assemble(curvature, factors, vectors, active, system, indices, levers, rows)
-    size = free + tight
-    for i in range(free):
-        system[i, size] = -vectors[NORMAL, indices[FREE, i]]
-    _eliminate(system, size)
-
-    for index in range(levers[0], levers[1]):
-        vectors[Z_RATE, index] = 0.0
-    for i in range(free):
-        vectors[Z_RATE, indices[FREE, i]] = system[i, size] if tight < free else 0.0
-    for j in range(tight):
-        vectors[TENSION_RATE, indices[TIGHT, j]] = system[free + j, size]
-    stiffness = 0.0
-    for index in range(levers[0], levers[1]):
-        push = 0.0
-        for i in range(free):
-            push += curvature[index, indices[FREE, i]] * vectors[Z_RATE, indices[FREE, i]]
-        stiffness += push * vectors[Z_RATE, index]
-        for j in range(tight):
-            push += factors[active[indices[TIGHT, j], ROW], index] * system[free + j, size]
-        vectors[FORCE_RATE, index] = -vectors[SIDE, index] * (push + vectors[NORMAL, index])
-    return stiffness
-
-
-@inlined
-def _repair(
-    curvature: Array,
-    factors: Array,
-    vectors: Array,
-    active: Array,
-    system: Array,
-    indices: Array,
-    levers: tuple[int, int],
-    rows: tuple[int, int],
-) -> None:
-    """Put z back on the tight rows. A long step leaves a rounding error that would pass for a violation."""
-    free, tight = _assemble(curvature, factors, vectors, active, system, indices, levers, rows)
-    size = free + tight
-    for j in range(tight):
-        system[free + j, size] = vectors[LIMIT, indices[TIGHT, j]]
-        for index in range(levers[0], levers[1]):
-            system[free + j, size] -= factors[active[indices[TIGHT, j], ROW], index] * vectors[Z, index]
-    _eliminate(system, size)
-    for i in range(free):
-        vectors[Z, indices[FREE, i]] += system[i, size]
-
-
-@inlined
-def _ratio_test(
-    vectors: Array, active: Array, levers: tuple[int, int], rows: tuple[int, int], step: float
-) -> tuple[float, int, int]:
-    """Shorten the step to where a multiplier reaches zero. Return it, and that bound or row."""
-    released = slackened = -1
-    for index in range(levers[0], levers[1]):
-        rate = vectors[FORCE_RATE, index]
-        if (
-            rate < -1e-13
-            and vectors[LOW, index] < vectors[HIGH, index]
-            and -vectors[FORCE, index] / rate < step
-        ):
-            step, released = max(0.0, -vectors[FORCE, index] / rate), index
-    for place in range(rows[0], rows[1]):
-        rate = vectors[TENSION_RATE, place]
-        if active[place, WORKING] and rate < -1e-13 and -vectors[TENSION, place] / rate < step:
-            step, released, slackened = max(0.0, -vectors[TENSION, place] / rate), -1, place
-    return step, released, slackened
-
-
-@inlined
-def _eliminate(system: Array, size: int) -> None:
-    """Solve an augmented system in place, with partial pivoting. LAPACK's call overhead would dominate."""
+@helper
+def _eliminate(program: Program, size: int) -> None:
+    """Solve the system in place, with partial pivoting. LAPACK's call overhead would dominate."""
+    system, operations = program.system, 2 * size * size + 20
     for column in range(size):
         pivot = column
         for i in range(column + 1, size):
-            if abs(system[i, column]) > abs(system[pivot, column]):
+            if abs(system[i][column]) > abs(system[pivot][column]):
                 pivot = i
-        for j in range(column, size + 1):
-            system[column, j], system[pivot, j] = system[pivot, j], system[column, j]
+        upper = system[pivot]
+        system[pivot], system[column] = system[column], upper
         for i in range(column + 1, size):
-            if system[i, column] != 0:
-                ratio = system[i, column] / system[column, column]
+            lower = system[i]
+            if lower[column] != 0:
+                ratio = lower[column] / upper[column]
                 for j in range(column + 1, size + 1):
-                    system[i, j] -= ratio * system[column, j]
-    for i in range(size - 1, -1, -1):
+                    lower[j] -= ratio * upper[j]
+                operations += (size - column) // 4
+    for done in range(size):
+        i = size - 1 - done
         for j in range(i + 1, size):
-            system[i, size] -= system[i, j] * system[j, size]
-        system[i, size] /= system[i, i]
+            system[i][size] -= system[i][j] * system[j][size]
+        system[i][size] /= system[i][i]
+    program.operations += operations

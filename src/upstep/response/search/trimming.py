@@ -2,42 +2,39 @@
 
 import numpy as np
 
-from upstep.response.jit import Array, inlined
-from upstep.response.search.branching import NOTHING, find_flaw, moved
-from upstep.response.search.pricing import totals
-from upstep.response.search.records import BEST, Problem, Workspace
+from upstep.response.jit import inlined
+from upstep.response.search.flaws import has_flaw
+from upstep.response.search.points import add_up, effort_at, moved
+from upstep.response.search.problem import Problem
+from upstep.response.search.workspace import Workspace
 
 
 @inlined
-def trim(problem: Problem, work: Workspace, headroom: Array, earlier: Array) -> None:
+def trim(problem: Problem, work: Workspace) -> None:
     """Drop whole changes, and then single steps, for as long as the move stays valid and gets cheaper."""
-    goal, point = work.goal[0], work.points[BEST]
-    turn = 0
-    while turn < 2 * goal.levers:
-        index, drops = turn % goal.levers, turn < goal.levers
-        choice, spot = work.choices[index], point[index]
+    goal, best, turn = work.goal, work.best, 0
+    work.top = 0  # a flaw is judged at a node, and any will do
+    while turn < 2 * work.levers:
+        drops = turn < work.levers
+        index = turn if drops else turn - work.levers
+        choice, spot = work.choices[index], best.spots[index]
         turn += 1
         if not (choice.counts and moved(choice, spot)):
             continue
-        position, place = spot.position, spot.segment
-        segment, spare = work.segments[place], goal.best_gain - goal.need
-        if drops:
-            # The search has shown that nothing saves more than its gap.
-            if segment.fee + choice.curve * position**2 > 4 * goal.gap * goal.best_cost:
-                continue
+        position, place, gain, effort = spot.position, spot.segment, best.gain, best.effort
+        segment, spare = work.segments[place], gain - goal.need
+        # The search has shown that nothing saves more than its gap.
+        if drops and effort_at(choice, segment, position) <= 4 * goal.gap * effort:
             spot.position, spot.segment = 0.0, choice.stay
-        elif choice.whole and segment.slope * position > 0 and spare >= abs(segment.slope):
+        elif not drops and choice.whole and segment.slope * position > 0 and spare >= abs(segment.slope):
             steps = min(np.floor(spare / abs(segment.slope)), abs(position))
-            spot.position = min(max(position - np.sign(position) * steps, segment.low), segment.high)
-        else:
+            spot.position = min(
+                max(position - (steps if position > 0 else -steps), segment.low), segment.high
+            )
+        if spot.position == position and spot.segment == place:
             continue
-        gain, cost = totals(problem, work, point)
-        if (
-            gain >= goal.need
-            and (spot.position != position or spot.segment != place)
-            and cost <= goal.best_cost
-            and find_flaw(problem, work, 0, point, headroom, earlier)[0] == NOTHING
-        ):
-            goal.best_gain, goal.best_cost, turn = gain, cost, 0
+        add_up(problem, work, best)
+        if best.gain >= goal.need and best.effort <= effort and not has_flaw(problem, work, best):
+            turn = 0
         else:
-            spot.position, spot.segment = position, place
+            spot.position, spot.segment, best.gain, best.effort = position, place, gain, effort

@@ -1,0 +1,92 @@
+"""Why the search is right. Its tests are the only grounds for passing over a move.
+
+At a price t, a move's *profit* is 2·t·gain − effort. Three things hold throughout:
+
+1. Every valid move that beats the best so far lies in an open node.
+2. A priced point has the most profit of any move in its node. It may be invalid, since pricing drops
+   constraints, but it never adds one.
+3. The best move so far is valid, and meets the goal.
+
+So if even the priced point makes less profit than a move that is just good enough, the node holds no better
+move. A split keeps (1), because its children cover their parent. Which prices are tried, and where a node is
+split, decide only how soon the search ends.
+"""
+
+import numpy as np
+
+from upstep.response.jit import inlined
+from upstep.response.search.workspace import Goal, Point, Workspace
+
+TOP_PRICE = 1e60  # as good as infinite
+LEAST_SAVING = 1e-18  # an effort: so that nothing beats a move that is free
+
+
+@inlined
+def set_bar(work: Workspace, budget: float, quantum: float) -> None:
+    """Forget the last person's best move. Where all efforts are multiples of a quantum, so is the most."""
+    goal = work.goal
+    goal.budget_squared = min(budget * budget, 1e300)
+    if quantum > 0 and budget < np.inf:
+        goal.budget_squared = min(goal.budget_squared, (np.floor(budget * budget / quantum) + 1e-6) * quantum)
+    goal.least_gain, goal.most_effort, goal.open_effort = goal.need, goal.budget_squared, np.inf
+    goal.found = goal.unsure = False
+    work.best.gain, work.best.effort = 0.0, np.inf
+
+
+@inlined
+def slack(goal: Goal, price: float, gain: float, effort: float) -> float:
+    """Return by how much a profit exceeds that of a move that is just good enough."""
+    return 2 * price * (gain - goal.least_gain) + (goal.most_effort - effort)
+
+
+@inlined
+def is_over(goal: Goal, point: Point) -> bool:
+    """Whether a point lies past the goal: it gains what is needed, or spends more than the budget."""
+    return point.gain >= goal.need if goal.cheapest else point.effort > goal.budget_squared
+
+
+@inlined
+def beats(work: Workspace, gain: float, effort: float) -> bool:
+    """Whether a move would meet the goal, and do so better than the best so far."""
+    goal = work.goal
+    return effort <= goal.most_effort and (gain >= goal.need if goal.cheapest else gain > work.best.gain)
+
+
+@inlined
+def keep(work: Workspace, point: Point, quantum: float) -> None:
+    """Record a valid move that beats the best so far, and raise the bar for the next."""
+    goal, best = work.goal, work.best
+    for index in range(work.levers):
+        best.spots[index] = point.spots[index]
+    goal.found, best.gain, best.effort = True, point.gain, point.effort
+    if goal.cheapest:
+        by_gap = best.effort * (1 - goal.gap) * (1 - goal.gap) - LEAST_SAVING
+        goal.most_effort = min(by_gap, best.effort - quantum * (1 - 1e-6))
+    else:
+        goal.least_gain = best.gain * (1 + goal.gap)
+
+
+@inlined
+def rules_out(work: Workspace, point: Point) -> bool:
+    """Whether a priced point shows that its node holds nothing better than the best move so far."""
+    goal, under = work.goal, work.bracket.under
+    missed = 0.0
+    if point.price > work.price_cap:  # programs were priced lower, so they may have left this much gain
+        missed = work.diameter * (2 * np.sqrt(point.effort) + work.diameter) / (2 * work.price_cap)
+    if slack(goal, point.price, point.gain + missed, point.effort) < 0:
+        return True
+    if point.price < TOP_PRICE or is_over(goal, point):
+        return False
+    if goal.cheapest and point.gain + missed >= goal.least_gain:
+        # The need is too close to the most gain to call. That matters only if no cheaper move turns up.
+        price = min(under.price, work.price_cap)
+        least = under.effort + 2 * price * (goal.need - under.gain) if price >= 0 else 0.0
+        goal.open_effort = min(goal.open_effort, least)
+    return goal.cheapest or point.gain < goal.least_gain
+
+
+@inlined
+def is_proved(work: Workspace) -> bool:
+    """Whether no better move exists."""
+    goal = work.goal
+    return work.top < 0 and not goal.unsure and goal.open_effort > goal.most_effort
