@@ -189,24 +189,6 @@ def test_a_model_with_no_solver_decides_but_gives_no_advice(table):
         policy.flipsets(table)
 
 
-def test_each_person_may_have_a_budget(policy, table, monkeypatch):
-    """Each is treated as everyone would be with that budget."""
-    budgets = np.resize([0.5, 1.0, 3.0], len(table))
-    moved = {budget: policy.respond(table, budget=budget) for budget in set(budgets)}
-    costs = policy.flipsets(table).cost
-    monkeypatch.setattr(type(policy.game), "budget_of", lambda game, people: budgets[people.row_numbers])
-
-    assert policy.respond(table).rows() == [moved[budget].row(row) for row, budget in enumerate(budgets)]
-    advice, within = policy.flipsets(table, alternatives=2), (costs > 0) & (costs <= budgets)
-    assert np.array_equal(advice.status == "within_budget", within)
-    for person, budget in zip(advice, budgets, strict=True):
-        assert all((plan.status == "within_budget") == (plan.cost <= budget) for plan in person.plans)
-    audit = upstep.audit_policy(policy, table)
-    stated = audit.measures.sensitivity.filter(cost_factor=1, responsive_share=1)
-    assert audit.evaluation.by_improving == pytest.approx(within.mean())
-    assert stated["only_by_gaming"].item() == pytest.approx(audit.evaluation.only_by_gaming)
-
-
 def test_rounding_never_takes_a_cost_past_a_persons_budget(policy, monkeypatch):
     budgets = np.array([(6.123456789 - 5) / 2 + 1e-4, 2])
     monkeypatch.setattr(type(policy.game), "budget_of", lambda game, people: budgets)

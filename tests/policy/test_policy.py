@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from plain import feature, rule_of
 
-from upstep import DataError, ModelError, Policy, Spec
+from upstep import DataError, ModelError, Policy, Spec, audit_policy
+from upstep.policy.game import Game
 
 
 def test_figures_on_a_table_small_enough_to_work_by_hand():
@@ -90,3 +91,23 @@ def test_bad_weights_and_cells_are_refused():
     ]:
         with pytest.raises(DataError, match=cause):
             policy.decide(table)
+
+
+@pytest.mark.parametrize("response", ["feasible", "ideal"])
+def test_each_person_may_have_a_budget(response, usual_policy, loans, monkeypatch):
+    """Each is treated as everyone would be with that budget."""
+    policy, table = usual_policy.with_response(response), loans[:600]
+    budgets = np.resize([0.5, 1.0, 3.0], len(table))
+    moved = {budget: policy.respond(table, budget=budget) for budget in set(budgets)}
+    costs = policy.flipsets(table).cost
+    monkeypatch.setattr(Game, "budget_of", lambda game, people: budgets[people.row_numbers])
+
+    assert policy.respond(table).rows() == [moved[budget].row(row) for row, budget in enumerate(budgets)]
+    advice, within = policy.flipsets(table, alternatives=2), (costs > 0) & (costs <= budgets)
+    assert np.array_equal(advice.status == "within_budget", within)
+    for person, budget in zip(advice, budgets, strict=True):
+        assert all((plan.status == "within_budget") == (plan.cost <= budget) for plan in person.plans)
+    audit = audit_policy(policy, table)
+    stated = audit.measures.sensitivity.filter(cost_factor=1, responsive_share=1)
+    assert audit.evaluation.by_improving == pytest.approx(within.mean())
+    assert stated["only_by_gaming"].item() == pytest.approx(audit.evaluation.only_by_gaming)

@@ -57,10 +57,6 @@ class Slots:
             found[np.isnan(values)] = self.starts[column + 1] - self.starts[column] - 1
         return found
 
-    def in_state(self, column: int, values: np.ndarray) -> np.ndarray:
-        """Flag the values that are missing or a special code."""
-        return self.features[column].in_state(values)
-
     def labels(self, column: int) -> list[str]:
         """Describe each of a feature's weights."""
         feature = self.features[column]

@@ -16,7 +16,7 @@ def with_bins(spec: Spec, sample: Sample) -> Spec:
     people, slots, changes = sample.people, Slots(spec), {}
     for column, (name, feature) in enumerate(spec.features.items()):
         if feature.bins == "auto":
-            rows = ~slots.in_state(column, people.values[:, column])
+            rows = ~slots.features[column].in_state(people.values[:, column])
             edges = find_edges(
                 people.values[rows, column], people.favorable[rows], people.weights[rows], feature.monotone
             )
