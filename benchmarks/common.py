@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from upstep import Spec, read_table
 from upstep.studies.loans import loan_spec_text, synthetic_applicants
@@ -25,6 +24,7 @@ PUBLIC = {
     "adult": ("adult.data", ROOT / "docs/examples/adult.toml"),
     "credit_scoring": ("CreditScoring.csv", ROOT / "benchmarks/specs/credit_scoring.toml"),
     "credit_raw": ("credit_raw.csv", ROOT / "benchmarks/specs/credit_raw.toml"),
+    "student": ("student-por.csv", ROOT / "benchmarks/specs/student.toml"),
 }
 
 # A child inherits its parent's peak memory, so a small process in between does the measuring.
@@ -64,13 +64,6 @@ def best_time(work, repeats=5, enough=4.0):
     return min(times)
 
 
-def peer_times(work, repeats=5):
-    """Time a peer as installed and on one thread, which on a few cores is often much faster."""
-    installed = best_time(work, repeats)
-    with threadpool_limits(1):
-        return installed, best_time(work, repeats)
-
-
 def run(*command):
     """Run a command, and return its seconds and its peak resident bytes."""
     done = subprocess.run(
@@ -92,6 +85,11 @@ def seconds(value):
 
 def times(ratio):
     return f"{float(f'{ratio:.3g}'):,.{0 if ratio >= 100 else 1 if ratio >= 10 else 2}f}×"
+
+
+def with_error(values, sign=""):
+    """Show the mean over folds, and its standard error."""
+    return f"{np.mean(values):{sign}.4f} ±{np.std(values, ddof=1) / np.sqrt(len(values)):.4f}"
 
 
 def verdict(met):

@@ -1,8 +1,10 @@
 """Held-out objectives by the protocol, beside the baselines."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
-from common import folds, table, verdict
+from common import folds, table, verdict, with_error
 from sklearn.metrics import roc_auc_score
 
 from upstep import Spec, StrategicClassifier, baselines
@@ -10,7 +12,9 @@ from upstep.display import Grid
 
 BASELINES = {
     "Logistic": baselines.logistic_regression,
+    "Logistic, re-cut": partial(baselines.logistic_regression, recut=True),
     "No manipulable": baselines.logistic_without_manipulable,
+    "No manipulable, re-cut": partial(baselines.logistic_without_manipulable, recut=True),
     "λ = 0": baselines.without_recourse,
     "Authors": baselines.authors_method,
 }
@@ -19,7 +23,7 @@ TARGETS = {
     "feasible": {"credit": 0.845, "german": 0.780, "spambase": 1.010},
 }
 ACCURACY_TARGETS = {"credit": 0.700, "german": 0.650, "spambase": 0.918}
-OTHERS = ("credit_rules", "hmeq", "adult", "credit_scoring", "credit_raw", "loans")
+OTHERS = ("credit_rules", "heloc", "hmeq", "adult", "credit_scoring", "credit_raw", "loans", "student")
 
 
 def ours(spec, rows, **options):
@@ -39,20 +43,33 @@ def mean(evaluations, figure="objective"):
 
 
 def objectives(response, names):
-    rows = []
+    """Yield the baselines' objectives, and then upstep's beside the best of them."""
+    every, against_best = [], []
     for name in names:
-        theirs = [mean(held_out(train, name, response=response)) for train in BASELINES.values()]
-        own = held_out(ours, name, response=response)
-        target = TARGETS[response].get(name, max(theirs) - 0.005)
-        cells = [f"{value:.4f}" for value in (*theirs, mean(own))]
-        rows.append(
-            [name, *cells, f"{target:.3f}", verdict(mean(own) >= target), f"{mean(own, 'locked_out'):.1%}"]
+        theirs = {
+            label: np.array([own.objective for own in held_out(train, name, response=response)])
+            for label, train in BASELINES.items()
+        }
+        evaluations = held_out(ours, name, response=response)
+        own, best = np.array([e.objective for e in evaluations]), max(theirs, key=lambda b: theirs[b].mean())
+        target = TARGETS[response].get(name, theirs[best].mean() - 0.005)
+        every.append([name, *(with_error(values) for values in theirs.values())])
+        against_best.append(
+            [
+                name,
+                best,
+                with_error(theirs[best]),
+                with_error(own),
+                with_error(own - theirs[best], "+"),
+                f"{target:.3f}",
+                verdict(own.mean() >= target),
+                f"{mean(evaluations, 'locked_out'):.1%}",
+            ]
         )
-    return Grid(
-        f"Objective at λ = 0.25, {response} people",
-        ["Table", *BASELINES, "upstep", "Target", "", "Locked out"],
-        rows,
-    )
+    header = ["Table", "Best baseline", "Its objective", "upstep", "Difference", "Target", "", "Locked out"]
+    note = "± is one standard error over the folds. The difference is taken fold by fold."
+    yield Grid(f"Objective at λ = 0.25, {response} people", header, against_best, note)
+    yield Grid(f"Each baseline's objective, {response} people", ["Table", *BASELINES], every)
 
 
 def accuracies():
@@ -140,9 +157,9 @@ def referrals():
 
 
 def measure():
-    yield objectives("ideal", TARGETS["ideal"])
+    yield from objectives("ideal", TARGETS["ideal"])
     yield accuracies()
-    yield objectives("feasible", [*TARGETS["feasible"], *OTHERS])
+    yield from objectives("feasible", [*TARGETS["feasible"], *OTHERS])
     yield robustness()
     yield binning()
     yield referrals()

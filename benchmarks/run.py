@@ -1,6 +1,6 @@
-"""Run the benchmarks, and write their tables into docs/benchmarks.md.
+"""Run the benchmarks, and write their tables into docs/benchmarks.md and docs/ablation.md.
 
-uv run benchmarks/run.py [quality] [training] [advice] [features] [scale] [--install-peers]
+uv run benchmarks/run.py [quality] [training] [advice] [features] [scale] [ablation] [--install-peers]
 """
 
 import importlib
@@ -10,8 +10,7 @@ import warnings
 
 from common import ROOT, SHARED
 
-SECTIONS = ("quality", "training", "advice", "features", "scale")
-PAGE = ROOT / "docs/benchmarks.md"
+SECTIONS = ("quality", "training", "advice", "features", "scale", "ablation")
 
 
 def markdown(grid):
@@ -32,8 +31,9 @@ def main():
         for grid in importlib.import_module(name).measure():
             print(grid, end="\n\n", flush=True)
             tables.append(markdown(grid))
-        before, _, after = re.split(rf"(?s)(<!-- {name} -->.*?<!-- end -->)", PAGE.read_text("utf-8"))
-        PAGE.write_text(before + "\n\n".join([f"<!-- {name} -->", *tables, "<!-- end -->"]) + after, "utf-8")
+        page = ROOT / "docs" / ("ablation.md" if name == "ablation" else "benchmarks.md")
+        before, _, after = re.split(rf"(?s)(<!-- {name} -->.*?<!-- end -->)", page.read_text("utf-8"))
+        page.write_text(before + "\n\n".join([f"<!-- {name} -->", *tables, "<!-- end -->"]) + after, "utf-8")
 
 
 if __name__ == "__main__":

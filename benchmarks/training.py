@@ -1,12 +1,14 @@
 """Training time, beside logistic regression and the authors' method."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
-from common import best_time, gaussian, peer_times, seconds, table, times, verdict
+from common import best_time, gaussian, seconds, table, times, verdict
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from upstep import StrategicClassifier, frontier, report
 from upstep.display import Grid
@@ -44,78 +46,51 @@ def arrays(name):
     )
 
 
-def fit_time(spec, X, y, response):
-    return best_time(lambda: StrategicClassifier(spec, response=response).fit(X, y), 9)
+def fit_time(spec, X, y, response, n_jobs=1):
+    return best_time(lambda: StrategicClassifier(spec, response=response, n_jobs=n_jobs).fit(X, y), 9)
 
 
-def line(task, own, peer, peers, most):
-    ratios = [own / time for time in peers]
-    return [
-        task,
+def line(task, case, response, peer, work, most):
+    """Time a fit and its peer on one thread each, and the fit on all cores too."""
+    with threadpool_limits(1):
+        theirs = best_time(work, 9)
+    own, on_all_cores = fit_time(*case, response), fit_time(*case, response, n_jobs=-1)
+    cells = [
         seconds(own),
         peer,
-        *map(seconds, peers),
-        *map(times, ratios),
+        seconds(theirs),
+        times(own / theirs),
         times(most),
-        verdict(max(ratios) <= most),
+        verdict(own / theirs <= most),
     ]
+    return [f"{response.capitalize()}, {task}", *cells, seconds(on_all_cores)]
 
 
 def measure():
     rows = []
     for name in ("credit", "spambase"):
         case = arrays(name)
-        rows.append(
-            line(
-                f"Ideal, {name}",
-                fit_time(*case, "ideal"),
-                "authors",
-                peer_times(lambda case=case: bare_authors_method(*case), 9),
-                0.5,
-            )
-        )
+        rows.append(line(name, case, "ideal", "authors", partial(bare_authors_method, *case), 0.5))
     spec, X, y = arrays("credit")
-    Z = standardised(X)
-    logistic, plain = peer_times(lambda: LogisticRegression().fit(Z, y)), fit_time(spec, X, y, "feasible")
-    rows.append(line("Feasible, credit", plain, "logistic", logistic, 100))
-    rows.append(
-        line(
-            "Feasible, credit_rules", fit_time(*arrays("credit_rules"), "feasible"), "logistic", logistic, 500
-        )
-    )
+    logistic = partial(LogisticRegression().fit, standardised(X), y)
+    for name, most in (("credit", 100), ("credit_rules", 500)):
+        rows.append(line(name, arrays(name), "feasible", "logistic", logistic, most))
     large = gaussian(1_000_000)
-    logistic = peer_times(lambda: LogisticRegression().fit(*large[1:]), 3)
+    logistic = partial(LogisticRegression().fit, *large[1:])
     for response, most in (("ideal", 3), ("feasible", 30)):
-        rows.append(
-            line(
-                f"{response.capitalize()}, synthetic 1,000,000 × 50",
-                fit_time(*large, response),
-                "logistic",
-                logistic,
-                most,
-            )
-        )
-    header = [
-        "Fit",
-        "upstep",
-        "Peer",
-        "As installed",
-        "One thread",
-        "Ratio",
-        "One-thread ratio",
-        "At most",
-        "",
-    ]
-    yield Grid("Time to fit", header, rows)
+        rows.append(line("synthetic 1,000,000 × 50", large, response, "logistic", logistic, most))
+    header = ["Fit", "upstep", "Peer", "Its time", "Ratio", "At most", "", "upstep on all cores"]
+    yield Grid("Time to fit, on one thread", header, rows)
 
     tracemalloc.start()
     StrategicClassifier(large[0], response="ideal").fit(*large[1:])
     memory = 1 + tracemalloc.get_traced_memory()[1] / large[1].nbytes
     tracemalloc.stop()
     policy = StrategicClassifier(spec).fit(X, y).policy_
+    plain = fit_time(spec, X, y, "feasible")
     size = len(report(policy, X, y).encode())
-    reporting = best_time(lambda: report(policy, X, y)) / plain
-    tracing = best_time(lambda: frontier(spec, X, y), 1) / 5 / plain
+    reporting = best_time(lambda: report(policy, X, y, n_jobs=1)) / plain
+    tracing = best_time(lambda: frontier(spec, X, y, n_jobs=1), 1) / 5 / plain
     rows = [
         [
             "Peak memory of the ideal 1,000,000 × 50 fit, with the array, over the array",

@@ -4,6 +4,10 @@ import numpy as np
 import pandas as pd
 
 from upstep import Policy, Spec
+from upstep.people.partitions import open_labelled
+from upstep.people.population import load_population
+from upstep.training.settings import Settings
+from upstep.training.trainer import Trainer
 
 
 def feature(role="improvable", **keys):
@@ -33,3 +37,8 @@ def apply_lines(table, lines):
     for line in lines.dropna(subset="feature").itertuples():
         table.iloc[line.row, table.columns.get_loc(line.feature)] = line.new
     return table
+
+
+def trainer_for(spec, X, y=None, **settings):
+    loaded = load_population(open_labelled(X, y, None, spec), spec, labelled=True)
+    return Trainer(loaded.spec, loaded.census, loaded.sample.parts[0].people, Settings(**settings))

@@ -1,4 +1,7 @@
+from pathlib import Path
+
 import pytest
+from matplotlib.figure import Figure
 
 from upstep import (
     Goal,
@@ -6,6 +9,7 @@ from upstep import (
     Policy,
     frontier,
 )
+from upstep.audit.plots import plot_frontier
 from upstep.training.frontier import Frontier
 
 
@@ -24,6 +28,19 @@ def test_the_frontier_trades_accuracy_for_recourse(traced, tmp_path):
     assert first.approved_as_is + first.by_improving + first.only_by_gaming + first.denied == pytest.approx(1)
     traced.save(tmp_path / "frontier.json")
     assert Frontier.load(tmp_path / "frontier.json").to_polars().equals(traced.to_polars())
+
+
+def test_recutting_mends_logistic_regression(traced):
+    accuracy = {point.rule: point.accuracy for point in traced.baselines}
+    assert accuracy["logistic regression, re-cut"] > accuracy["logistic regression"] + 0.03
+    assert "logistic, no manipulable, re-cut" in repr(traced)
+    assert "best at λ = 0.25" in repr(traced)
+
+
+def test_a_frontier_saved_without_recut_baselines_still_loads_and_plots():
+    saved = Frontier.load(Path(__file__).parents[1] / "formats/frontier-without-recut.json")
+    assert "re-cut" not in repr(saved)
+    assert len(plot_frontier(saved, Figure().subplots()).get_legend().get_texts()) == 5
 
 
 def test_picking_from_the_frontier(traced):

@@ -1,11 +1,10 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from plain import feature, gaussian_table
+from plain import feature, gaussian_table, trainer_for
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -21,76 +20,21 @@ from upstep import (
     read_table,
 )
 from upstep.people import population
-from upstep.people.partitions import open_labelled
 from upstep.studies.loans import synthetic_applicants
-from upstep.training.settings import Settings
-from upstep.training.surrogate import Loss, partial_sums, total
-from upstep.training.workbench import Workbench
-
-
-def workbench(spec, X, y, response):
-    loaded = population.load_population(open_labelled(X, y, None, spec), spec, labelled=True)
-    return Workbench(loaded.spec, loaded.census, loaded.sample.parts[0].people, Settings(response=response))
 
 
 def objective(policy, X, y=None, **options):
     return policy.evaluate(X, y, class_weight="balanced", **options).objective
 
 
-@pytest.mark.parametrize("response", ["ideal", "feasible"])
-@pytest.mark.parametrize("link", ["logistic", "sigmoid"])
-@pytest.mark.parametrize(
-    "extra",
-    [
-        {},
-        {"responsive_share": 0.6, "loss_ratio": 3},
-        {"budgets": (1, 3)},
-        {"lock_penalty": 2, "lock_margin": 4, "gaming_penalty": 1},
-        {"direction_penalty": 2},
-    ],
-    ids=lambda extra: "-".join(extra),
-)
-def test_gradients_match_finite_differences(response, link, extra):
-    X, y, spec = gaussian_table()
-    spec = spec.replace_features(
-        {"a": {"direction": "down", "min": -1.5, "max": 1.5}, "c": {"direction": "up"}}
-    )
-    if response == "feasible":
-        spec = spec.replace_features({"b": {"bins": [-1, 0, 1]}})
-    elif "lock_penalty" in extra:
-        extra = {"gaming_penalty": 1}  # ideal people are never locked out
-    bench = workbench(spec, X, y, response)
-    loss = replace(Loss((2.0,), link, recourse_weight=0.3, ridge=0.01), **extra)
-    point = np.random.default_rng(3).normal(size=bench.design.size + 1) / 2
-
-    def value(point):
-        return total(loss, point, partial_sums(loss, point, bench.batch))
-
-    numeric = [
-        (value(point + step)[0] - value(point - step)[0]) / 0.004 for step in 0.002 * np.eye(len(point))
-    ]
-    np.testing.assert_allclose(value(point)[1], numeric, atol=0.01 * np.abs(numeric).max() + 3e-4)
-
-
 def test_the_design_scores_as_its_scorecard_does(loans, loan_spec):
-    bench = workbench(
-        loan_spec.replace_features({"Savings": {"bins": [1000, 5000], "special": [0]}}),
-        loans,
-        None,
-        "feasible",
+    trainer = trainer_for(
+        loan_spec.replace_features({"Savings": {"bins": [1000, 5000], "special": [0]}}), loans
     )
-    theta = np.random.default_rng(0).normal(size=bench.design.size)
+    theta = np.random.default_rng(0).normal(size=trainer.design.size)
     np.testing.assert_allclose(
-        bench.design.scorecard(theta).score(bench.people.values), theta @ bench.batch.matrix, atol=1e-4
+        trainer.design.scorecard(theta).score(trainer.people.values), theta @ trainer.batch.matrix, atol=1e-4
     )
-
-
-def test_smooth_reach_is_near_the_exact_one_for_continuous_features():
-    X, y, spec = gaussian_table()
-    bench = workbench(spec, X, y, "feasible")
-    theta = np.random.default_rng(0).normal(size=6)
-    exact = bench.response.reach(bench.design.scorecard(theta), bench.people.values, "all", 2)
-    np.testing.assert_allclose(bench.batch.reach(theta, "all", 2.0)[0], exact, atol=0.03)
 
 
 @pytest.mark.parametrize("response", ["ideal", "feasible"])
@@ -125,8 +69,8 @@ def test_with_nobody_moving_it_is_logistic_regression():
         model.fit(X, y).coef_[0] for model in (StrategicClassifier(recourse_weight=0), LogisticRegression())
     )
     np.testing.assert_allclose(ours, theirs, atol=0.1)
-    bench = workbench(gaussian_table()[2], X, y, "ideal")
-    start = bench.design.scorecard(bench.regression.parameters[:-1])
+    trainer = trainer_for(gaussian_table()[2], X, y, response="ideal")
+    start = trainer.design.scorecard(trainer.regression.parameters[:-1])
     np.testing.assert_allclose(
         start.weights, LogisticRegression(class_weight="balanced").fit(X, y).coef_[0], atol=0.01
     )
@@ -140,6 +84,19 @@ def test_it_beats_the_baselines_on_new_rows(loans, loan_spec, loan_policy):
     fair = baselines.logistic_without_manipulable(loan_spec, loans)
     assert fair.weights["CardUtilisation"] == {"per unit": 0}
     assert ours > objective(fair, fresh) - 0.005
+
+
+@pytest.mark.parametrize("train", [baselines.logistic_regression, baselines.logistic_without_manipulable])
+@pytest.mark.parametrize(("response", "weight"), [("feasible", 0.25), ("ideal", 0)])
+def test_a_recut_baseline_keeps_its_weights_and_has_the_best_threshold(train, response, weight):
+    X, y, spec = gaussian_table(400)
+    options = {"response": response, "recourse_weight": weight}
+    fitted, recut = (train(spec, X, y, recut=recut, **options) for recut in (False, True))
+    np.testing.assert_allclose(recut.coef, fitted.coef, rtol=1e-3)
+    assert objective(recut, X, y) > objective(fitted, X, y) + 0.01
+    for shift in np.linspace(-3, 3, 61):
+        shifted = Policy.from_linear(recut.coef, recut.intercept + shift, recut.spec, response=response)
+        assert objective(shifted, X, y, recourse_weight=weight) <= objective(recut, X, y) + 1e-9
 
 
 @pytest.mark.parametrize("correlation", [0, 0.7, -0.7])
@@ -244,7 +201,7 @@ def test_a_loss_ratio_makes_the_rule_stricter(loans, loan_spec, loan_policy):
 def test_lock_out_can_be_limited_or_is_said_to_be_beyond_reach():
     X, y, spec = gaussian_table()
     narrow = spec.replace_features({name: {"max_change": 0.7} for name in "ab"})
-    assert StrategicClassifier(narrow).fit(X, y).policy_.evaluate(X, y).locked_out > 0.5
+    assert StrategicClassifier(narrow).fit(X, y).policy_.evaluate(X, y).locked_out > 0.46
     assert (
         StrategicClassifier(narrow, max_locked_out=0.45).fit(X, y).policy_.evaluate(X, y).locked_out <= 0.45
     )

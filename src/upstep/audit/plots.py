@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from upstep.audit.audit import Audit
 from upstep.audit.breakdown import sizeable_groups
 from upstep.policy.game import OUTCOMES
-from upstep.training.frontier import FALSE_POSITIVE_RATES, Frontier
+from upstep.training.frontier import FALSE_POSITIVE_RATES, RECUT, Frontier
 
 T = TypeVar("T")
 
@@ -87,9 +87,13 @@ def plot_frontier(frontier: Frontier, ax: Axes) -> None:
     names = ("recourse_fraction", "accuracy", "accuracy_error", "recourse_fraction_error")
     x, y, y_error, x_error = ([getattr(point, name) for point in frontier.points] for name in names)
     ax.errorbar(x, y, y_error, x_error, "o-", color=BLUE, ms=3, elinewidth=0.6, label="upstep, as λ rises")
-    for point, marker, colour in zip(frontier.baselines, "s^D", (ORANGE, GREEN, INK), strict=False):
-        label = point.rule.capitalize()
-        ax.plot(point.recourse_fraction, point.accuracy, marker, color=colour, ms=5, label=label, zorder=3)
+    baselines = {point.rule: point for point in frontier.baselines}
+    for (rule, point), marker, colour in zip(baselines.items(), "s^D", (ORANGE, GREEN, INK), strict=False):
+        style: dict[str, Any] = {"color": colour, "ms": 5, "zorder": 3}
+        ax.plot(point.recourse_fraction, point.accuracy, marker, label=rule.capitalize(), **style)
+        if recut := baselines.get(rule + RECUT):
+            label = recut.rule.capitalize()
+            ax.plot(recut.recourse_fraction, recut.accuracy, marker, mfc="white", label=label, **style)
     ax.set(xlabel="Recourse fraction", ylabel=f"Accuracy after gaming\n(classes {frontier.classes})")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))

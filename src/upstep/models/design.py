@@ -112,11 +112,15 @@ class Design:
         weights.flags.writeable = False
         return Scorecard(self.slots, weights, float(offset))
 
-    def of_role(self, *roles: Role) -> np.ndarray:
-        """Flag the coordinates of features with these roles."""
+    def of_role(self, role: Role) -> np.ndarray:
+        """Flag the coordinates of the features with a role."""
+        return self.of_columns([j for j, feature in enumerate(self.slots.features) if feature.role == role])
+
+    def of_columns(self, columns: list[int]) -> np.ndarray:
+        """Flag the coordinates of some features."""
         flags = np.zeros(self.size, bool)
         for block in self.blocks:
-            flags[block.span] = self.slots.features[block.column].role in roles
+            flags[block.span] = block.column in columns
         return flags
 
     def bounds(self) -> np.ndarray:

@@ -14,6 +14,7 @@ from upstep.people.encode import People
 from upstep.people.labels import ClassWeight, check_class_weight, check_labels, class_factors
 from upstep.people.referrals import Referrals
 from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, OUTCOMES, Game, Outcomes
+from upstep.policy.objective import Objective
 from upstep.spec import Spec, match_key
 from upstep.spec.privacy import FEWEST_ROWS
 
@@ -247,14 +248,14 @@ def _figures(
     bad, good = sums
     both = bad + good
     everyone = both[:4].sum()
-    accuracy = share(bad[DENIED] + good[:DENIED].sum(), everyone)
+    errors = share(bad[:DENIED].sum(), everyone), share(good[DENIED], everyone)
     return Evaluation(
         rows=int(both[ROWS]),
         classes=classes,
-        accuracy=accuracy,
+        accuracy=share(bad[DENIED] + good[:DENIED].sum(), everyone),
         static_accuracy=share(good[APPROVED] + bad[IMPROVES:4].sum(), everyone),
         recourse_fraction=share(bad[:GAMES].sum(), bad[:4].sum()),
-        objective=accuracy + setting["recourse_weight"] * share(both[:GAMES].sum(), everyone),
+        objective=Objective(setting["recourse_weight"])(*errors, share(both[:GAMES].sum(), everyone)),
         approved_as_is=share(both[APPROVED], everyone),
         by_improving=share(both[IMPROVES], everyone),
         only_by_gaming=share(both[GAMES], everyone),

@@ -1,4 +1,4 @@
-"""Logistic regression with and without manipulable features, λ = 0, and the authors' method."""
+"""The rules that a modeller would use without upstep, and the paper's own."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,18 +12,23 @@ from scipy.special import expit
 from upstep import threads
 from upstep.models.design import Design
 from upstep.models.scorecard import Slots
+from upstep.people.encode import People
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.partitions import open_labelled
 from upstep.people.population import Population, Sample, load_population
 from upstep.policy.policy import Policy
 from upstep.response.actions import ActionSet
-from upstep.response.interface import ResponseName
+from upstep.response.interface import ResponseName, make_response
 from upstep.response.relaxed.norm import cost_metric
 from upstep.spec import Spec
-from upstep.training.fit import publish, train, trainable_spec
+from upstep.training.criterion import Criterion
+from upstep.training.fit import train, trainable_spec
+from upstep.training.publishing import publish
 from upstep.training.settings import Settings
 
 RESAMPLED_ROWS = 8000
+
+Method = Callable[[Design, Settings, People], np.ndarray]  # returns the parameters (θ, offset)
 
 
 def logistic_regression(
@@ -31,13 +36,18 @@ def logistic_regression(
     X: Any,
     y: Any = None,
     *,
+    recut: bool = False,
+    recourse_weight: float = 0.25,
     response: ResponseName = "feasible",
     class_weight: ClassWeight = "balanced",
     n_jobs: int | None = None,
 ) -> Policy:
-    """Fit scikit-learn's logistic regression on standardised features, as if nobody moved."""
+    """Fit scikit-learn's logistic regression on standardised features, as if nobody moved.
+
+    With `recut`, keep its weights and take the threshold with the best objective once people respond.
+    """
     with threads.limit(n_jobs):
-        return train_logistic(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
+        return _train(_load(spec, X, y), Settings(recourse_weight, response, class_weight), logistic, recut)
 
 
 def logistic_without_manipulable(
@@ -45,13 +55,16 @@ def logistic_without_manipulable(
     X: Any,
     y: Any = None,
     *,
+    recut: bool = False,
+    recourse_weight: float = 0.25,
     response: ResponseName = "feasible",
     class_weight: ClassWeight = "balanced",
     n_jobs: int | None = None,
 ) -> Policy:
-    """Fit logistic regression on the improvable and unactionable features alone."""
+    """Do as `logistic_regression` does, on the improvable and unactionable features alone."""
+    settings = Settings(recourse_weight, response, class_weight)
     with threads.limit(n_jobs):
-        return train_fair_logistic(_load(spec, X, y), Settings(response=response, class_weight=class_weight))
+        return _train(_load(spec, X, y), settings, partial(logistic, manipulable=False), recut)
 
 
 def without_recourse(
@@ -64,10 +77,10 @@ def without_recourse(
     n_jobs: int | None = None,
 ) -> Policy:
     """Train for accuracy after gaming alone, with λ = 0: the paper's baseline."""
+    settings = Settings(response=response, class_weight=class_weight)
     with threads.limit(n_jobs):
-        return train_without_recourse(
-            _load(spec, X, y), Settings(response=response, class_weight=class_weight)
-        )
+        policy = train(_load(spec, X, y), replace(settings, recourse_weight=0)).policy
+    return replace(policy, recourse_weight=settings.recourse_weight)
 
 
 def authors_method(
@@ -82,44 +95,35 @@ def authors_method(
 ) -> Policy:
     """Train as the paper's authors do, for ideal people. `response` is only how the policy is judged."""
     with threads.limit(n_jobs):
-        return train_as_authors(_load(spec, X, y), Settings(recourse_weight, response), seed)
-
-
-def train_logistic(population: Population, settings: Settings) -> Policy:
-    return _train(population, settings, partial(_logistic, settings.class_weight, False))
-
-
-def train_fair_logistic(population: Population, settings: Settings) -> Policy:
-    return _train(population, settings, partial(_logistic, settings.class_weight, True))
-
-
-def train_without_recourse(population: Population, settings: Settings) -> Policy:
-    policy = train(population, replace(settings, recourse_weight=0)).policy
-    return replace(policy, recourse_weight=settings.recourse_weight)
-
-
-def train_as_authors(population: Population, settings: Settings, seed: int = 0) -> Policy:
-    return _train(population, settings, partial(_authors, settings.recourse_weight, seed))
+        return _train(_load(spec, X, y), Settings(recourse_weight, response), partial(authors, seed=seed))
 
 
 def _load(spec: Spec, X: Any, y: Any) -> Population:
     return load_population(open_labelled(X, y, None, spec), spec, labelled=True)
 
 
-def _train(
-    population: Population, settings: Settings, solve: Callable[[Design, Sample], np.ndarray]
-) -> Policy:
+def _train(population: Population, settings: Settings, method: Method, recut: bool = False) -> Policy:
     settings.check()
     slots = Slots(trainable_spec(population, settings))
 
     def on_sample(sample: Sample) -> Policy:
         design = Design(slots, population.census.moments, sample.people)
         with threads.one_blas_thread:
-            parameters = solve(design, sample)
-            card = design.scorecard(parameters[:-1], parameters[-1])
-            return publish(card, settings, population.census, sample)
+            parameters = method(design, settings, sample.people)
+            if recut:
+                criterion = Criterion(settings, design, make_response(settings.response, slots))
+                parameters = with_best_cut(criterion, parameters, sample.people)
+            return publish(
+                design.scorecard(parameters[:-1], parameters[-1]), settings, population.census, sample
+            )
 
     return population.sample.apply(on_sample)
+
+
+def with_best_cut(criterion: Criterion, parameters: np.ndarray, people: People) -> np.ndarray:
+    """Keep θ, and take the offset with the best objective once these people respond."""
+    counts = criterion.exact_counts(parameters[:-1], people)
+    return np.append(parameters[:-1], -counts.cuts[criterion.figures(counts)["objective"].argmax()])
 
 
 def regression(matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -130,19 +134,19 @@ def regression(matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray | Non
     return np.append(model.coef_[0], model.intercept_)
 
 
-def _logistic(class_weight: ClassWeight, fair: bool, design: Design, sample: Sample) -> np.ndarray:
-    people = sample.people
-    factors = class_factors(class_weight, design.slots.spec, np.bincount(people.favorable, people.weights, 2))
+def logistic(design: Design, settings: Settings, people: People, manipulable: bool = True) -> np.ndarray:
+    totals = np.bincount(people.favorable, people.weights, 2)
+    factors = class_factors(settings.class_weight, design.slots.spec, totals)
     matrix = design.matrix(people.values).T.astype(float)
-    if fair:
+    if not manipulable:
         matrix[:, design.of_role("manipulable")] = 0
     return regression(
         matrix, people.favorable, people.weights * factors[people.favorable.astype(int)] * len(people)
     )
 
 
-def _authors(recourse_weight: float, seed: int, design: Design, sample: Sample) -> np.ndarray:
-    people, random, actions = sample.people, np.random.default_rng(seed), ActionSet(design.slots.spec)
+def authors(design: Design, settings: Settings, people: People, seed: int = 0) -> np.ndarray:
+    random, actions = np.random.default_rng(seed), ActionSet(design.slots.spec)
     size = min(RESAMPLED_ROWS, len(people))
     rows = np.concatenate(
         [random.choice(np.flatnonzero(people.favorable == label), size) for label in (False, True)]
@@ -155,7 +159,7 @@ def _authors(recourse_weight: float, seed: int, design: Design, sample: Sample) 
         theta = parameters[:-1]
         scores = matrix @ theta + parameters[-1]
         gaming, improving = (expit(scores + budget * np.sqrt(theta @ metric @ theta)) for metric in metrics)
-        objective = np.mean((2 * gaming - 1) * signs + 2 * recourse_weight * improving)
+        objective = np.mean((2 * gaming - 1) * signs + 2 * settings.recourse_weight * improving)
         return float(0.5 * parameters @ parameters - objective)
 
     return minimize(loss, regression(matrix, signs), method="L-BFGS-B").x

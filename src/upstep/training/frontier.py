@@ -1,6 +1,5 @@
 """Trace accuracy against recourse on held-out folds, and pick a point by what matters."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
@@ -22,24 +21,24 @@ from upstep.people.population import Sample, load_population, scramble, summaris
 from upstep.people.ranking import roc_curve
 from upstep.policy.evaluation import conclude, play, weighting
 from upstep.policy.game import Game
+from upstep.policy.objective import Objective
 from upstep.response.interface import ResponseName
 from upstep.spec import Spec
 from upstep.spec.document import Document, explain, read_document
 from upstep.training import baselines
-from upstep.training.exploration import explore, follow, unlock
 from upstep.training.fit import trainable_spec
 from upstep.training.goal import Goal, limits
-from upstep.training.selection import describe_miss, misses, with_cut
+from upstep.training.selection import describe_miss, misses
 from upstep.training.settings import Settings
-from upstep.training.workbench import Workbench
+from upstep.training.stages import explore_all_weights
+from upstep.training.trainer import Trainer
 
-OURS, REGRESSION = "upstep", "logistic regression"
-BASELINES = {
-    REGRESSION: baselines.train_logistic,
-    "logistic, no manipulable": baselines.train_fair_logistic,
-    "authors' method": baselines.train_as_authors,
-}
-ANCHORS = (0.0, 0.5, 0.75)  # weights are retrained at these λ; the points between differ in threshold
+OURS, RECUT = "upstep", ", re-cut"
+REGRESSIONS = {
+    "logistic regression": True,
+    "logistic, no manipulable": False,
+}  # whether they use those features
+AUTHORS = "authors' method"
 HIGHEST_WEIGHT, MOST_POINTS, MOST_FOLDS = 0.95, 200, 20
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
 _SPLIT = ("approved_as_is", "by_improving", "only_by_gaming", "denied")
@@ -105,7 +104,9 @@ class Frontier(Result):
         missed = misses(goal, figures) if limits(goal) else np.zeros(len(accuracy))
         merit = accuracy
         if goal.loss_ratio is not None:
-            merit = -goal.loss_ratio * figures["wrongly_approved"] - figures["wrongly_denied"]
+            merit = Objective(0, goal.loss_ratio)(
+                figures["wrongly_approved"], figures["wrongly_denied"], 0 * accuracy
+            )
         if goal.max_accuracy_loss is not None:
             missed[accuracy < accuracy.max() - goal.max_accuracy_loss] = np.inf
             merit = figures["recourse_fraction"]
@@ -144,6 +145,10 @@ class Frontier(Result):
         ]
         header = ["Rule", "Accuracy", "Recourse", "As is", "Improve", "Game", "Denied", "Locked"]
         note = "± is one standard error over the folds. The last five columns are of the population as given."
+        if weights := [point.recourse_weight for point in self.baselines if point.rule.endswith(RECUT)]:
+            note += (
+                f"\nA re-cut rule has the threshold that is best at λ = {weights[0]:g} once people respond."
+            )
         return [Grid(f"{self.setting}; accuracy with classes {self.classes}", header, rows, note)]
 
 
@@ -181,12 +186,15 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
     with threads.one_blas_thread, progress.task("Tracing the frontier", folds) as advance:
         for fold in range(folds):
             held_out = take(people, order[fold::folds])
-            games = list(_rules(spec, settings, weights, take(people, np.delete(order, np.s_[fold::folds]))))
-            figures.append([_judge(game, settings, held_out) for game in games])
-            curves.append(_reference_accuracy(games[len(weights)], settings, held_out))
+            training = take(people, np.delete(order, np.s_[fold::folds]))
+            ours, theirs = _rules(spec, settings, weights, training)
+            judged = {game: _judge(game, settings, held_out) for game in {*ours, *theirs.values()}}
+            figures.append([judged[game] for game in (*ours, *theirs.values())])
+            curves.append(_reference_accuracy(theirs["logistic regression"], settings, held_out))
             advance(1)
 
-    labels = [(OURS, weight) for weight in weights] + [(name, None) for name in BASELINES]
+    labels: list[tuple[str, float | None]] = [(OURS, weight) for weight in weights]
+    labels += [(name, settings.recourse_weight if name.endswith(RECUT) else None) for name in theirs]
     summary = []
     for (rule, weight), own in zip(labels, zip(*figures, strict=True), strict=True):
         table = pl.DataFrame(list(own)).fill_nan(None)
@@ -204,26 +212,34 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
     )
 
 
-def _rules(spec: Spec, settings: Settings, weights: list[float], people: People) -> Iterator[Game]:
-    """Yield the rule for each λ, then the baselines."""
+def _rules(
+    spec: Spec, settings: Settings, weights: list[float], people: People
+) -> tuple[list[Game], dict[str, Game]]:
+    """Return the rule for each λ, and the baselines. Values of λ that pick the same rule share one object."""
     population = summarise(Kept([people]), spec)
-    population = replace(population, spec=trainable_spec(population, settings))
-    bench = Workbench(population.spec, population.census, people, settings)
-    found = explore(bench)
-    for anchor in ANCHORS:
-        own = replace(settings, recourse_weight=anchor)
-        found += follow(bench, found, own)
-        found += unlock(bench, found, own)
-    for weight in weights:
-        candidate, cut = bench.pick(found, replace(settings, recourse_weight=weight), exact=False)
-        yield with_cut(candidate.game, cut)
-    for train in BASELINES.values():
-        yield Game(train(population, settings).card, settings.response, bench.response)
+    trainer = Trainer(trainable_spec(population, settings), population.census, people, settings)
+    criterion, found = trainer.criterion, explore_all_weights(trainer)
+    picks = [trainer.at(weight).pick(found, exact=False) for weight in weights]
+    ours = {
+        (own, place): criterion.game(own.problem.parameters[:-1], -own.counts.cuts[place])
+        for own, place in picks
+    }
+
+    theirs = {
+        name: baselines.logistic(trainer.design, settings, people, uses) for name, uses in REGRESSIONS.items()
+    }
+    theirs[AUTHORS] = baselines.authors(trainer.design, settings, people)
+    theirs |= {
+        name + RECUT: baselines.with_best_cut(criterion, theirs[name], trainer.people) for name in REGRESSIONS
+    }
+    return [ours[pick] for pick in picks], {
+        name: criterion.game(own[:-1], own[-1]) for name, own in theirs.items()
+    }
 
 
 def _judge(game: Game, settings: Settings, people: People) -> dict[str, float]:
-    tally = play(game, game.spec.budget, people)
-    setting = {"response": settings.response, "budget": game.spec.budget, "recourse_weight": 0}
+    tally = play(game, None, people)
+    setting = {"response": settings.response, "budget": game.budget, "recourse_weight": 0}
     given, weighted = (conclude([tally], game.spec, own, **setting) for own in (None, settings.class_weight))
     wrongly_approved = np.nan_to_num(weighted.bad_rate) * weighted.approval_rate
     return {name: getattr(given, name) for name in _AS_GIVEN} | {
@@ -236,7 +252,7 @@ def _judge(game: Game, settings: Settings, people: People) -> dict[str, float]:
 
 def _reference_accuracy(game: Game, settings: Settings, people: People) -> np.ndarray:
     """Put the ROC curve on the frontier's axes: with nobody moving, recourse is the false-positive rate."""
-    false, true = roc_curve(game.card.score(people.values), people.favorable, people.weights)
+    false, true = roc_curve(game.model.score(people.values), people.favorable, people.weights)
     totals = np.bincount(people.favorable, people.weights, 2)
     bad, good = class_factors(settings.class_weight, game.spec, totals) * totals
     return bad * (1 - FALSE_POSITIVE_RATES) + good * np.interp(FALSE_POSITIVE_RATES, false, true)

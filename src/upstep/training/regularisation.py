@@ -4,9 +4,12 @@ import numpy as np
 
 from upstep.people.encode import People
 from upstep.people.population import Census
-from upstep.training.surrogate import Batch, Loss, sigmoid
+from upstep.training.surrogate import Batch, sigmoid
 
 CURVATURE_ROWS = 4000
+# Over all benchmark tables, the mean objective moves by about 0.001 as this goes from 0 to 1. Without it the
+# smallest tables gain or lose 0.02, and from 0.25 down more people are locked out.
+OPTIMISM = 0.5
 
 
 def observations(census: Census, sample: People | None, class_shares: np.ndarray) -> float:
@@ -38,11 +41,10 @@ def evidence_ridge(batch: Batch, parameters: np.ndarray, count: float) -> float:
     return ridge
 
 
-def optimism(loss: Loss, weights: int, count: float, accuracy: float) -> float:
-    """Estimate how much more than a plain logistic regression a candidate flatters itself on its own rows.
+def optimism(parameters: np.ndarray, count: float, accuracy: float) -> float:
+    """Estimate how much a rule trained with the sigmoid link flatters itself on its own rows.
 
-    Fitting the 0/1 loss gains about (weights / rows)^(2/3) from noise alone, and less where few rows are
-    near the boundary. The two factors were set on the benchmark tables.
+    A loss that is nearly a step gains about (weights / rows)^(2/3) from noise alone, and less where few rows
+    are near the boundary. The logistic loss gains only about weights / rows, which is left out.
     """
-    factor = 0.55 if loss.link == "sigmoid" else 0.15 if loss.responsive_share else 0.0
-    return float(factor * np.sqrt(max(1 - accuracy, 0)) * (weights / count) ** (2 / 3))
+    return float(OPTIMISM * np.sqrt(max(1 - accuracy, 0)) * (np.count_nonzero(parameters) / count) ** (2 / 3))

@@ -1,8 +1,7 @@
 """Pick the candidate and threshold that meet the goal, and confirm its limits with exact responses."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,14 +10,12 @@ from upstep.errors import GoalError
 from upstep.people.encode import People
 from upstep.people.partitions import Partitions
 from upstep.policy.evaluation import Evaluation, conclude, play
-from upstep.policy.game import Game
+from upstep.training.criterion import Criterion, Figures
 from upstep.training.goal import LIMITS, Goal, limits
 
 NEAR_BEST = 0.001  # among rules this close to the best objective, the one that locks out fewest wins
 EXTREME = 0.01  # a rule that approves or denies all but this share does so to nearly everyone
 MOST_ROUNDS = 40
-
-Figures = Mapping[str, np.ndarray]
 
 
 def misses(goal: Goal, figures: Figures) -> np.ndarray:
@@ -70,32 +67,25 @@ def describe_miss(goal: Goal, figures: Figures, place: int) -> str:
     )
 
 
-def with_cut(game: Game, cut: float) -> Game:
-    return replace(game, model=replace(game.card, intercept=game.card.intercept - float(cut)))
-
-
 def select(
-    goal: Goal,
-    games: Sequence[Game],
-    cuts: Sequence[np.ndarray],
-    scans: Sequence[Figures],
-    people: Partitions[People],
-) -> tuple[int, float]:
-    """Return which game to publish, and at what cut."""
+    criterion: Criterion, thetas: Sequence[np.ndarray], scans: Sequence[Figures], people: Partitions[People]
+) -> tuple[int, int]:
+    """Return which weights to publish, and the place of their cut."""
+    goal = criterion.settings.goal
     figures = {name: np.concatenate([own[name] for own in scans]) for name in scans[0]}
-    ends = np.cumsum([0, *map(len, cuts)])
+    ends = np.cumsum([0, *(len(own["cut"]) for own in scans)])
     for _ in range(MOST_ROUNDS):
         place = choose(goal, figures)
         winner = int(np.searchsorted(ends, place, "right")) - 1
-        own, index = slice(ends[winner], ends[winner + 1]), place - ends[winner]
+        own, index = slice(ends[winner], ends[winner + 1]), int(place - ends[winner])
         if not limits(goal):
-            return winner, cuts[winner][index]
+            return winner, index
 
-        measure = partial(_measure, games[winner], cuts[winner], people)
+        measure = partial(_measure, criterion, thetas[winner], scans[winner]["cut"], people)
         exact = measure(index)
         found = {name: np.array([getattr(exact, name)]) for name in (*limits(goal), "objective")}
         if not misses(goal, found).any():
-            return winner, cuts[winner][index]
+            return winner, index
         if goal.max_burden is not None and exact.burden > goal.max_burden:
             _fill_burden(figures["burden"][own], measure, index, exact.burden, goal.max_burden)
         for name in limits(goal).keys() - {"burden"}:  # the scan can be out by a person with a near tie
@@ -103,10 +93,12 @@ def select(
     raise GoalError(describe_miss(goal, figures, place))
 
 
-def _measure(game: Game, cuts: np.ndarray, people: Partitions[People], index: int) -> Evaluation:
-    budget = game.spec.budget
-    tallies = people.map(partial(play, with_cut(game, cuts[index]), budget))
-    return conclude(tallies, game.spec, None, response=game.response_name, budget=budget, recourse_weight=0)
+def _measure(
+    criterion: Criterion, theta: np.ndarray, cuts: np.ndarray, people: Partitions[People], index: int
+) -> Evaluation:
+    game = criterion.game(theta, -cuts[index])
+    setting = {"response": game.response_name, "budget": game.budget, "recourse_weight": 0}
+    return conclude(people.map(partial(play, game, None)), game.spec, None, **setting)
 
 
 def _fill_burden(

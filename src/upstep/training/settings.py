@@ -9,7 +9,6 @@ import numpy as np
 from upstep.errors import UpstepError
 from upstep.people.labels import ClassWeight
 from upstep.response.interface import ResponseName, check_response
-from upstep.spec import Spec
 from upstep.training.goal import Goal
 
 
@@ -43,9 +42,9 @@ class Settings:
         if not isinstance(self.goal, Goal):
             raise UpstepError(f"goal must be an upstep.Goal, not {self.goal!r}.")
 
-    def budgets(self, spec: Spec) -> tuple[float, ...]:
-        """List the budgets over which the worst objective is maximised."""
+    def budgets(self) -> tuple[float, ...]:
+        """List the budgets over which the worst objective is maximised, if there is a range of them."""
         if self.budget_range is None:
-            return (spec.budget,)
+            return ()
         low, high = map(float, self.budget_range)
         return tuple(sorted({low, math.sqrt(low * high) or high / 2, high}))

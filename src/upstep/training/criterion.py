@@ -1,0 +1,133 @@
+"""What a fit is judged by: its settings turned into terms, and their true figures at every threshold."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from upstep.models.design import Design
+from upstep.people.encode import People
+from upstep.people.labels import class_factors
+from upstep.policy.game import Game
+from upstep.policy.objective import Objective
+from upstep.response.interface import Response
+from upstep.response.relaxed.norm import ForbiddenMoves
+from upstep.training import goal, limits
+from upstep.training.margins import AT_ANY_COST, Margin, Margins, find_margins, gaming
+from upstep.training.scan import Counts, Cuts, Scan, exact_cuts
+from upstep.training.settings import Settings
+from upstep.training.terms import AccuracyAndRecourse, DirectionPenalty, Term
+
+Figures = dict[str, np.ndarray]  # by name, at each cut
+
+
+@dataclass(frozen=True, eq=False)
+class Criterion:
+    """The objective is the sum of `terms` at the worst of `budgets`. `limits` hold at the usual budget."""
+
+    settings: Settings
+    design: Design
+    response: Response
+
+    @cached_property
+    def main_term(self) -> AccuracyAndRecourse:
+        share, ratio = float(self.settings.responsive_share), float(self.settings.goal.loss_ratio or 1)
+        kinds = tuple(kind for kind in ((share, 1.0), (1 - share, 0.0)) if kind[0])
+        return AccuracyAndRecourse(Objective(self.settings.recourse_weight, ratio), kinds)
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        eta = self.settings.direction_penalty
+        if self._forbidden and 0 < eta < np.inf:
+            return self.main_term, DirectionPenalty(eta * self.settings.responsive_share, self._forbidden)
+        return (self.main_term,)
+
+    @property
+    def constraints(self) -> np.ndarray:
+        """Rows such that `rows @ θ <= 0` must hold. An infinite η is a constraint, not a term."""
+        if self._forbidden and self.settings.direction_penalty == np.inf:
+            return self._forbidden.rows
+        return np.empty((0, self.design.size))
+
+    @cached_property
+    def limits(self) -> dict[str, limits.Limit]:
+        return {figure: limits.BY_FIGURE[figure] for figure in goal.limits(self.settings.goal)}
+
+    @cached_property
+    def budgets(self) -> tuple[float, ...]:
+        return self.settings.budgets() or (self.response.actions.budget,)
+
+    @cached_property
+    def budget(self) -> float:
+        """The usual budget. Where neither a term nor a limit needs it, the lowest one saves a search."""
+        usual = self.response.actions.budget
+        return usual if self.limits or usual in self.budgets else self.budgets[0]
+
+    @cached_property
+    def can_improve(self) -> bool:
+        return bool(self.response.actions.of("improvable"))
+
+    @cached_property
+    def deciding(self) -> list[Margin]:
+        """The margins on which a figure turns, but for the one at any cost, which may be infinite."""
+        margins = {margin for term, budget in self._counted for margin in term.margins(budget)}
+        return sorted((margins | {gaming(self.budget)}) - {AT_ANY_COST})
+
+    def class_factors(self, people: People) -> np.ndarray:
+        totals = np.bincount(people.favorable, people.weights, 2)
+        return class_factors(self.settings.class_weight, self.design.slots.spec, totals)
+
+    def game(self, theta: np.ndarray, offset: float = 0.0) -> Game:
+        return Game(self.design.scorecard(theta, offset), self.settings.response, self.response)
+
+    def margins(
+        self, theta: np.ndarray, people: People, scores: np.ndarray | None = None, gap: float = 0.0
+    ) -> Margins:
+        card, wanted = self.design.scorecard(theta), [*self.deciding, AT_ANY_COST]
+        return find_margins(self.response, card, people.values, wanted, scores, gap)
+
+    def exact_cuts(self, margins: Margins) -> Cuts:
+        most = min((own.most_cuts for own in self.limits.values() if own.most_cuts), default=None)
+        return exact_cuts(margins, self.deciding, most)
+
+    def count(self, scan: Scan, factors: np.ndarray) -> Counts:
+        people = scan.people
+        sums: dict[Hashable, np.ndarray] = {own: scan.approved(own, people.weights) for own in scan.margins}
+        for term, budget in self._counted:
+            sums |= term.tally(scan, budget)
+        return Counts(scan.cuts, factors, np.bincount(people.favorable, people.weights, 2), sums)
+
+    def exact_counts(self, theta: np.ndarray, people: People) -> Counts:
+        """Count a whole table at every cut that makes a difference, with exact responses."""
+        margins = self.margins(theta, people)
+        return self.count(Scan(people, theta, margins, self.exact_cuts(margins)), self.class_factors(people))
+
+    def figures(self, counts: Counts) -> Figures:
+        """Return figures at each cut. The objective and accuracy take class weights; rates do not."""
+        main, budgets = self.main_term, self.budgets
+        terms = [[term.count(counts, budget) for term in self.terms] for budget in budgets]
+        return {
+            "cut": counts.cuts,
+            "objective": np.sum(terms, axis=1).min(axis=0),
+            "accuracy": np.min([1 - sum(main.errors(counts, b)) for b in budgets], axis=0),
+            "recourse_fraction": np.min([main.recourse_fraction(counts, b) for b in budgets], axis=0),
+            "approval_rate": counts.share(gaming(self.budget)),
+            # With nothing to improve, being locked out is only being denied, which the objective weighs.
+            "locked_share": limits.locked_share(counts) * self.can_improve,
+        } | {figure: limit.count(counts, self.budget) for figure, limit in self.limits.items()}
+
+    def threshold_gap(self, counts: Counts) -> float:
+        """Bound what a threshold between two cuts could add: it changes only those who lie between them."""
+        between = max(np.max(-np.diff(counts.class_factors @ counts.sums[own])) for own in self.deciding)
+        objective = self.main_term.objective
+        return float(between * (max(objective.error_costs) + objective.recourse_weight))
+
+    @cached_property
+    def _counted(self) -> list[tuple[Term, float]]:
+        limited = [(limit, self.budget) for limit in self.limits.values()]
+        return [*((term, budget) for term in self.terms for budget in self.budgets), *limited]
+
+    @cached_property
+    def _forbidden(self) -> ForbiddenMoves | None:
+        return self.response.forbidden_moves(self.design)

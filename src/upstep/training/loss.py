@@ -1,0 +1,42 @@
+"""The smooth loss that the optimiser minimises: some terms at the worst of some budgets, and a ridge."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from upstep.training.limits import Limit
+from upstep.training.surrogate import Batch, Link, Surrogate
+from upstep.training.terms import Term
+
+WORST_SHARPNESS = 200.0  # the worst budget is taken softly: a loss 0.005 lower counts 1/e as much
+
+
+@dataclass(frozen=True)
+class Loss:
+    terms: tuple[Term, ...]
+    budgets: tuple[float, ...]
+    ridge: float
+    link: Link = "logistic"
+    penalties: tuple[Limit, ...] = ()  # they steer the search, and are no part of the objective
+    can_be_gamed: bool = True  # if not, the gaming margin is the improving one, which halves the work
+
+    @property
+    def is_strategic(self) -> bool:
+        return any(self.budgets)
+
+    def sums(self, parameters: np.ndarray, batch: Batch) -> np.ndarray:
+        """Return, for each budget, the loss on these rows followed by its gradient. Batches add up."""
+        surrogate, sums = Surrogate(batch, parameters, self.link, self.can_be_gamed), []
+        for budget in self.budgets:
+            for term in (*self.terms, *self.penalties):
+                term.smooth(surrogate, budget)
+            sums.append(surrogate.settle())
+        return np.array(sums)
+
+    def total(self, parameters: np.ndarray, sums: np.ndarray) -> tuple[float, np.ndarray]:
+        """Finish the sums of all rows: take the worst budget, and add the ridge."""
+        theta, worst = parameters[:-1], sums[:, 0].max()
+        shares = np.exp(WORST_SHARPNESS * (sums[:, 0] - worst))
+        value, gradient = worst + np.log(shares.sum()) / WORST_SHARPNESS, shares @ sums[:, 1:] / shares.sum()
+        gradient[:-1] += self.ridge * theta
+        return value + self.ridge / 2 * theta @ theta, gradient

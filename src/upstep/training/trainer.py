@@ -1,0 +1,177 @@
+"""Optimise, scan and compare candidates on a sample that is held in memory."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from upstep.models.design import Design
+from upstep.models.scorecard import Slots
+from upstep.people.encode import People, take
+from upstep.people.partitions import Kept
+from upstep.people.population import Census, scramble
+from upstep.policy.evaluation import group_codes
+from upstep.response.interface import make_response
+from upstep.spec import Spec
+from upstep.threads import parallel_map
+from upstep.training.criterion import Criterion, Figures
+from upstep.training.loss import Loss
+from upstep.training.margins import Margins
+from upstep.training.optimiser import Region, minimise
+from upstep.training.regularisation import evidence_ridge, observations, optimism
+from upstep.training.scan import Counts, Scan, even_cuts
+from upstep.training.selection import choose, select
+from upstep.training.settings import Settings
+from upstep.training.surrogate import Batch
+from upstep.training.terms import AccuracyAndRecourse
+
+STEPS, TOLERANCE = 60, 4e-5  # of the optimiser; the tolerance is a relative fall in the loss
+RANKING_GAP = 0.01  # to rank candidates, reach to within this share is enough and takes far fewer nodes
+THREADED_CELLS = 100_000  # on less, threads only wait for each other
+
+
+class Problem(NamedTuple):
+    """A loss to minimise within a region, and the parameters (θ, offset) reached so far."""
+
+    loss: Loss
+    parameters: np.ndarray
+    region: Region
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Weights, the problem that they solve, and whom they approve at each cut once people respond."""
+
+    problem: Problem
+    margins: Margins
+    counts: Counts
+    figures: dict[float, Figures] = field(default_factory=dict)  # by λ, filled by `Trainer.figures`
+
+
+class Trainer:
+    """What the stages work with. It ranks candidates on a grid of cuts, and scans the winner exactly."""
+
+    def __init__(self, spec: Spec, census: Census, sample: People, settings: Settings) -> None:
+        self.design = design = Design(Slots(spec), census.moments, sample)
+        self.criterion = Criterion(
+            settings, design, response := make_response(settings.response, design.slots)
+        )
+        self.people, matrix = _in_standard_order(sample, design.matrix(sample.values))
+        totals = np.bincount(self.people.favorable, self.people.weights, 2)
+        self.class_factors = self.criterion.class_factors(self.people)
+        self.observations = observations(census, sample, self.class_factors * totals)
+        self.batch = Batch.of(design, response, self.class_factors, self.people, matrix)
+        self.region = Region.of(design.bounds(), self.criterion.constraints)
+        self.improvable, self.manipulable = (
+            design.of_columns(response.actions.changeable(using)) for using in ("improvable", "manipulable")
+        )
+        self._always_exact = bool(self.criterion.limits) or settings.goal.max_accuracy_loss is not None
+
+        accuracy = AccuracyAndRecourse(replace(self.criterion.main_term.objective, recourse_weight=0))
+        as_if_nobody_moved = Loss((accuracy,), budgets=(0.0,), ridge=1 / self.observations)
+        self.regression = self._minimised(Problem(as_if_nobody_moved, np.zeros(design.size + 1), self.region))
+        self.ridge = evidence_ridge(self.batch, self.regression.parameters, self.observations)
+
+    @property
+    def settings(self) -> Settings:
+        return self.criterion.settings
+
+    @property
+    def loss(self) -> Loss:
+        """The objective's surrogate, with the logistic link."""
+        return Loss(self.criterion.terms, self.criterion.budgets, self.ridge)
+
+    def at(self, recourse_weight: float) -> Self:
+        """Return a trainer for another λ, which can rank this one's candidates and go on from them."""
+        other = copy(self)
+        other.criterion = replace(
+            self.criterion, settings=replace(self.settings, recourse_weight=recourse_weight)
+        )
+        return other
+
+    def solve(self, problems: list[Problem]) -> list[Candidate]:
+        return self._each(lambda problem: self._assessed(self._minimised(problem)), problems)
+
+    def assess(self, problems: list[Problem]) -> list[Candidate]:
+        """Make candidates of parameters as they are."""
+        return self._each(self._assessed, problems)
+
+    def figures(self, candidate: Candidate) -> Figures:
+        """Return the true figures at each cut, and the "optimism": what they should lose on new rows."""
+        if (weight := self.settings.recourse_weight) not in candidate.figures:
+            figures, (loss, parameters, _) = self.criterion.figures(candidate.counts), candidate.problem
+            excess = optimism(parameters, self.observations, figures["accuracy"].max())
+            figures["optimism"] = np.full(len(figures["cut"]), excess * (loss.link == "sigmoid"))
+            candidate.figures[weight] = figures
+        return candidate.figures[weight]
+
+    def ranked(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Sort by the objective to be expected on new rows, best first."""
+
+        def expected(candidate: Candidate) -> float:
+            figures = self.figures(candidate)
+            return round(float(figures["objective"].max() - figures["optimism"][0]), 10)
+
+        return sorted(candidates, key=expected, reverse=True)
+
+    def best_place(self, candidate: Candidate) -> int:
+        return int(self.figures(candidate)["objective"].argmax())
+
+    def centred(self, candidate: Candidate) -> np.ndarray:
+        """Return a candidate's parameters with its best cut as the offset, short of approving all or none."""
+        cuts = candidate.counts.cuts
+        place = min(max(self.best_place(candidate), 1), len(cuts) - 2)
+        return np.append(candidate.problem.parameters[:-1], -cuts[place])
+
+    def pick(self, candidates: list[Candidate], exact: bool = True) -> tuple[Candidate, int]:
+        """Return the candidate that best meets the goal, and the place of its cut."""
+        thetas = [own.problem.parameters[:-1] for own in candidates]
+        winner, place = select(
+            self.criterion, thetas, list(map(self.figures, candidates)), Kept([self.people])
+        )
+        if self._always_exact or not exact:
+            return candidates[winner], place
+        best, leader = self._assessed(candidates[winner].problem, exact=True), self.ranked(candidates)[0]
+        return best, choose(self.settings.goal, self.figures(best), self.figures(leader)["objective"].max())
+
+    def _each(self, make: Callable[[Problem], Candidate], problems: list[Problem]) -> list[Candidate]:
+        large = self.batch.matrix.size > THREADED_CELLS
+        return parallel_map(make, problems) if large else list(map(make, problems))
+
+    def _minimised(self, problem: Problem) -> Problem:
+        loss = replace(problem.loss, can_be_gamed=bool(problem.region.bounds[:-1][self.manipulable].any()))
+
+        def value_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+            return loss.total(parameters, loss.sums(parameters, self.batch))
+
+        parameters = minimise(value_and_gradient, problem.parameters, problem.region, STEPS, TOLERANCE)
+        return Problem(loss, parameters, problem.region)
+
+    def _assessed(self, problem: Problem, exact: bool = False) -> Candidate:
+        criterion, theta = self.criterion, problem.parameters[:-1]
+        if exact or self._always_exact:
+            margins = criterion.margins(theta, self.people)
+            cuts = criterion.exact_cuts(margins)
+        else:
+            scores = theta.astype(np.float32) @ self.batch.matrix
+            margins = criterion.margins(theta, self.people, scores, RANKING_GAP)
+            cuts = even_cuts(margins, criterion.deciding)
+        counts = criterion.count(Scan(self.people, theta, margins, cuts), self.class_factors)
+        return Candidate(problem, margins, counts)
+
+
+def _in_standard_order(people: People, matrix: np.ndarray) -> tuple[People, np.ndarray]:
+    """Sort rows by their contents and merge equal ones, so that order and repetition cannot matter."""
+    mixers = (scramble(np.arange(len(matrix))) * 2.0**64).astype(np.uint64) | np.uint64(1)
+    keys = people.favorable.astype(np.uint64)
+    for row, mixer in zip(matrix.view(np.uint32), mixers, strict=True):
+        keys += row * mixer
+    for column in people.groups.values():
+        keys = keys * np.uint64(1_000_003) + group_codes(column)[1].astype(np.uint64)
+    order = np.argsort(keys)
+    keys = keys[order]
+    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    merged = replace(take(people, order[firsts]), weights=np.add.reduceat(people.weights[order], firsts))
+    return merged, matrix.take(order[firsts], axis=1)
