@@ -6,11 +6,13 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from plain import feature, rule_of
 
+from upstep.response.moves import Request
 from upstep.threads import in_order
 
 PATIENCE = 5  # seconds, on a busy machine; left alone, each of these runs for minutes
@@ -52,6 +54,23 @@ def test_ctrl_c_stops_the_work(solver, threads):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("upstep")]
     policy.game.response.max_operations = 0
     assert policy.flipsets(person, frozen=["f0", "go"])[0].status == "locked_out"
+
+
+@pytest.mark.parametrize("operations", [0, 1e18])
+def test_the_time_limit_stops_the_search_and_scip_but_spares_easy_people(operations):
+    policy, person = hard_problem()
+    policy.game.response.max_operations = operations
+    people = np.repeat(person, 3, axis=0)
+    people[1, -1] = 1
+    advice = policy.flipsets(people, alternatives=3, time_limit=0.05)
+    assert advice.status.tolist() == ["undecided", "approved", "undecided"]
+
+
+def test_parts_of_a_request_share_each_persons_time():
+    request = Request(time_limit=10)
+    request.of(slice(2, 6)).of(np.array([False, True, True, False])).of(slice(1, 2)).charge(0, 3)
+    replace(request, budget=1).of(np.array([0, 4])).charge(1, 2)
+    assert [request.time_left(person) for person in range(6)] == [10, 10, 10, 10, 5, 10]
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])

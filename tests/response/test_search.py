@@ -99,7 +99,7 @@ def planned(spec, row, plan):
     return exact(spec, row) | new
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 749}))
 def test_awkward_plans_and_reach_match_exact_brute_force(seed):
     policy, values = awkward_case(seed, people=4)
     spec, using, limit = policy.spec, USES[seed % 4], [None, None, 1, None, 2][seed % 5]

@@ -128,7 +128,7 @@ class FeasibleResponse:
             request.charge(0, answer.seconds)
             if answer.cost == np.inf:
                 return Moves(old, np.array([np.inf]), np.array([answer.proved]))
-            moves = self._confirmed(card, runner, old, np.array([score]), request, pinned=True)
+            moves = self._confirmed(card, runner, old, np.array([score]), request, answer.spots)
             if np.isfinite(moves.cost[0]):
                 return Moves(moves.values, moves.cost, np.array([answer.proved]))
         return Moves(old, np.array([np.inf]), np.array([False]))
@@ -142,16 +142,14 @@ class FeasibleResponse:
         request: Request,
         excess: float = 0.0,
     ) -> "Answer":
-        """Return SCIP's own answer for one person. The workspace keeps its move."""
+        """Return SCIP's own answer for one person."""
         from upstep.response.scip import solve_with_scip  # slow to import, and seldom needed
 
         old = np.array(values[None], order="C")
         runner = next(self._blocks(old, using))[0]
         headroom = self._headroom(runner, old)
-        runner.run(card, old, NO_ROWS, headroom, request, -1)  # which only lays the person out
-        return solve_with_scip(
-            runner.problem, runner.work, request.margin - score, excess, headroom[0], request
-        )
+        layout = runner.lay_out(card, old, headroom, request)
+        return solve_with_scip(runner.problem, layout, request.margin - score, excess, headroom[0], request)
 
     def _confirmed(
         self,
@@ -160,7 +158,7 @@ class FeasibleResponse:
         old: np.ndarray,
         scores: np.ndarray,
         request: Request,
-        pinned: bool = False,
+        pinned: np.ndarray | None = None,
         attempt: int = 0,
     ) -> Moves:
         """Search, and check each move against the score and the referee.
@@ -182,12 +180,12 @@ class FeasibleResponse:
                 failed |= self.referee.breaks_rules(old, new, tolerance)
             return Moves(new, cost, proved), failed & (cost < np.inf)
 
-        moves, failed = search(MAX_OPERATIONS if pinned else self.max_operations, False)
+        moves, failed = search(self.max_operations if pinned is None else MAX_OPERATIONS, False)
         if not failed.any():
             return moves
         old, scores, request = old[failed], scores[failed], request.of(failed)
         again = self._confirmed(card, runner, old, scores, request, pinned, attempt + 1)
-        if attempt == 0 and not pinned:
+        if attempt == 0 and pinned is None:
             ties, wrong = search(TIE_OPERATIONS, True)
             better = ~wrong & (ties.cost < again.cost * (1 + EXACT_GAP))
             again.values[better], again.cost[better] = ties.values[better], ties.cost[better]

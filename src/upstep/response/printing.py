@@ -15,6 +15,7 @@ PREMIUM = 1e-3  # rounding may raise a cost by this share
 FINEST = 12  # further decimals to try before a move is left as it is
 EITHER_WAY = 4  # a feature in a rule may have to round against its gain, so this many are tried both ways
 ON_GRID = 1e-10  # in cost units: a value this near a round one is off it only by the search's safety margin
+TRIALS = 400  # roundings that are checked in one go take hardly longer than one
 BLOCK_CELLS = 2**16  # moves are rounded in blocks that stay in the cache
 
 
@@ -28,31 +29,37 @@ class Rounder:
         self._smooth = np.array([column in limits and not limits[column].step for column in columns])
         self._rounds = bool(self._smooth.any())
         self._follows = np.array([column in actions.followers for column in columns])
-        self._either_way = ruled_columns(self.referee, self._smooth)
+        either_way = ruled_columns(self.referee, self._smooth)
+        # The ways to round, in order: further decimals, how near is on the grid, and a sign a column.
+        ways = np.array(list(product(range(FINEST), (ON_GRID, -1), *[(1, -1)] * len(either_way))))
+        self._ways = np.ones((len(ways), 2 + len(columns)))
+        self._ways[:, [0, 1, *(2 + column for column in either_way)]] = ways
 
     def __call__(self, old: np.ndarray, moves: Moves, request: Request) -> Moves:
         """Give each move the fewest decimals with which it works, from a thousandth of `unit_change` on."""
         if not self._rounds:
             return moves
         values, cost = moves.values.copy(), moves.cost.copy()
-        model, referee, either_way = self.model, self.referee, self._either_way
+        model, referee = self.model, self.referee
 
         def round_block(rows: np.ndarray) -> None:
             units = self._units(old[rows], values[rows])
-            decimals, waiting = self._first_decimals(units), np.arange(len(rows))
-            for extra, snap, *flips in product(range(FINEST), (ON_GRID, -1), *[(1, -1)] * len(either_way)):
-                own, signs = rows[waiting], np.ones(old.shape[1])
-                before, exact, signs[either_way] = old[own], values[own], flips
-                people = waiting if len(units) > 1 else slice(None)
-                grids = decimals[people] + extra, snap * units[people]
-                trial = self._round(before, exact, moved[own], *grids, signs)
+            decimals, waiting, tried = self._first_decimals(units), np.arange(len(rows)), 0
+            while len(waiting) and tried < len(self._ways):
+                # After the first way, the few people who are left try many at once.
+                ways = self._ways[tried : tried + max(1, min(8 * tried, TRIALS // len(waiting)))]
+                people, tried = np.repeat(waiting, len(ways)), tried + len(ways)
+                own, way = rows[people], np.tile(ways, (len(waiting), 1)) if len(ways) > 1 else ways
+                before, exact, each = old[own], values[own], people if len(units) > 1 else slice(None)
+                grids = decimals[each] + way[:, :1].astype(int), way[:, 1:2] * units[each]
+                trial = self._round(before, exact, moved[own], *grids, way[:, 2:])
                 price = referee.cost(before, trial)
                 works = _costs_as_much(price, cost[own], [of_rows(c, own) for c in request.cutoffs])
                 works &= in_same_pieces(model, trial, exact) & ~referee.overdrags(before, trial)
-                works &= self._wins(before, trial, request.margin)
-                values[own[works]], cost[own[works]] = trial[works], price[works]
-                if not len(waiting := waiting[~works]):
-                    break
+                works = (works & self._wins(before, trial, request.margin)).reshape(-1, len(ways))
+                done = works.any(axis=1)
+                firsts = (np.arange(len(waiting)) * len(ways) + works.argmax(axis=1))[done]
+                values[own[firsts]], cost[own[firsts]], waiting = trial[firsts], price[firsts], waiting[~done]
             self._drop_needless(old, values, cost, rows, request.margin)
 
         moved = ((values > old) | (values < old)) & self._smooth
@@ -103,7 +110,7 @@ class Rounder:
         # Only the powers of ten from 1 up are exact, so a grid is one over another.
         fine, coarse = (POWERS_OF_TEN.take(sign * decimals, mode="clip").take(places) for sign in (1, -1))
         onward, uphill = np.sign(exact - before), np.sign(model.slopes)[columns]
-        way = signs[columns] * np.where(uphill != 0, uphill, onward)
+        way = signs.take(cells if len(signs) > 1 else columns) * np.where(uphill != 0, uphill, onward)
         count = np.rint(exact * fine / coarse)
         nearest = count * coarse / fine
         on_grid = np.abs(exact - nearest) <= snap.take(places)

@@ -12,7 +12,8 @@ from pyscipopt import Model, quicksum
 from upstep.response.memory import Memory
 from upstep.response.moves import BUDGET_TOLERANCE, Request
 from upstep.response.search.problem import LINEAR, Problem
-from upstep.response.search.workspace import Workspace
+from upstep.response.search.runner import Layout
+from upstep.response.search.workspace import Spot
 from upstep.response.tolerances import FAR, FINE_GAP
 from upstep.spec.decimals import WHOLE_TOLERANCE
 from upstep.threads import POLL_SECONDS, result_of
@@ -29,17 +30,18 @@ class Answer(NamedTuple):
     proved: bool
     seconds: float  # to build and solve, without the wait for other people
     solving: float  # of those, to solve
+    spots: np.ndarray | None = None  # its move
 
 
 def solve_with_scip(
     problem: Memory[Problem],
-    work: Memory[Workspace],
+    layout: Layout,
     need: float,
     excess: float,
     headroom: np.ndarray,
     request: Request,
 ) -> Answer:
-    """Solve for the request's one person, who is laid out in the workspace, and pin their move there.
+    """Solve for the request's one person.
 
     The gain must pass the need by `excess`, in units of the steepest slope, and a move must clear open ends
     and strict rows by as much.
@@ -48,7 +50,7 @@ def solve_with_scip(
 
     def solve() -> Answer:
         start = time.perf_counter()
-        program = _Program(problem, work, excess)
+        program = _Program(problem, layout, excess)
         model = program.pose(need, headroom, request)
         built, gap = time.perf_counter(), FINE_GAP if program.levers["fine"].sum() > 1 else 0.0
         left = np.clip(request.time_left(0) - (built - start), 0, 1e9)
@@ -60,12 +62,11 @@ def solve_with_scip(
             return Answer(np.inf, False, time.perf_counter() - start, time.perf_counter() - built)
         finally:
             running.clear()
-        cost, end = np.inf, time.perf_counter()
+        cost, spots, end = np.inf, None, time.perf_counter()
         if model.getNSols():
-            program.read_into(work.arrays["pinned"])
-            cost = max(model.getObjVal(), 0.0) ** 0.5
+            cost, spots = max(model.getObjVal(), 0.0) ** 0.5, program.spots()
         return Answer(
-            cost, model.getStatus() in ("optimal", "gaplimit", "infeasible"), end - start, end - built
+            cost, model.getStatus() in ("optimal", "gaplimit", "infeasible"), end - start, end - built, spots
         )
 
     future = _THREADS.setdefault(os.getpid(), ThreadPoolExecutor(1, "scip")).submit(solve)
@@ -81,12 +82,12 @@ def solve_with_scip(
 class _Program:
     """The levers as variables: a position each, and a switch for each segment where there are several."""
 
-    def __init__(self, problem: Memory[Problem], work: Memory[Workspace], excess: float) -> None:
+    def __init__(self, problem: Memory[Problem], layout: Layout, excess: float) -> None:
         self.model, self.problem, self.excess = Model(), problem.arrays, excess
-        self.choices = work.arrays["choices"][: work.fields["levers"]]
+        self.choices = layout.choices
         self.levers = self.problem["levers"][self.choices["lever"]]
         self.segments = [
-            work.arrays["segments"][choice["first"] : choice["last"] + 1].copy() for choice in self.choices
+            layout.segments[choice["first"] : choice["last"] + 1].copy() for choice in self.choices
         ]
         for own in self.segments:
             inset = np.minimum(excess, (own["high"] - own["low"]) / 2)
@@ -218,10 +219,12 @@ class _Program:
             if all(column in stays for column in columns):
                 model.addCons(quicksum(stays[column] for column in columns) >= 1)
 
-    def read_into(self, point: np.ndarray) -> None:
+    def spots(self) -> np.ndarray:
+        spots = np.empty(len(self.choices), Spot.dtype)
         for spot, choice, position, switches in zip(
-            point, self.choices, self.positions, self.switches, strict=False
+            spots, self.choices, self.positions, self.switches, strict=True
         ):
             value = self.model.getVal(position)
             spot["position"] = round(value) if choice["whole"] or abs(value) < 1e-6 else value
             spot["segment"] = choice["first"] + np.argmax([self.model.getVal(s) for s in switches] or [1])
+        return spots

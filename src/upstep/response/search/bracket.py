@@ -17,10 +17,9 @@ from upstep.response.tolerances import INSIDE, PROFIT_NOISE
 
 MOST_PRICES = 200
 PROGRAM_PRICE = 1e7  # the most that a quadratic program can bear, times its steepest slope
-# Shares of a point's effort, and of its node's slack. A better price could gain too little to wait for once
-# the point misses the goal by less than NEAR, or a chord's point beats its ends by less than STALLED.
+# Shares of a point's effort, and of its node's slack: a point that misses the goal by less than both is split
+# at once, since a better price could gain too little.
 NEAR_EFFORT, NEAR_SLACK = 0.02, 0.3
-STALLED_EFFORT, STALLED_SLACK = 0.01, 0.1
 NEAR_STEPS = 0.2  # splitting a fraction many steps from the optimum would creep toward it
 
 
@@ -81,11 +80,8 @@ def is_worth_splitting(problem: Problem, work: Workspace, point: Point) -> bool:
 
 
 @inlined
-def narrow(work: Workspace) -> tuple[bool, bool]:
-    """Move the latest point into the bracket, and pick the next price.
-
-    Return whether the bracket has stalled, and whether it can get no narrower at all.
-    """
+def narrow(work: Workspace) -> bool:
+    """Move the latest point into the bracket, and pick the next price. Return whether it has closed."""
     goal, bracket, point = work.goal, work.bracket, work.point
     price, gain, effort, over = point.price, point.gain, point.effort, is_over(goal, point)
     progress = np.inf
@@ -97,9 +93,7 @@ def narrow(work: Workspace) -> tuple[bool, bool]:
     bracket.price, bracket.is_chord = _next_price(work, side, bracket.is_chord or over == bracket.was_over)
     bracket.last_price, bracket.last_gain, bracket.last_effort, bracket.was_over = price, gain, effort, over
     bracket.count += 1
-    closed = progress <= PROFIT_NOISE * (effort + price * abs(gain)) or bracket.count >= MOST_PRICES
-    enough = min(STALLED_EFFORT * effort, STALLED_SLACK * slack(goal, price, gain, effort))
-    return closed or progress <= enough, closed
+    return progress <= PROFIT_NOISE * (effort + price * abs(gain)) or bracket.count >= MOST_PRICES
 
 
 @inlined
@@ -124,9 +118,10 @@ def _next_price(work: Workspace, here: Point, trusts_secant: bool) -> tuple[floa
     if trusts_secant and under.price < secant < over.price < TOP_PRICE and count % 4 != 3:
         return secant, False
     chord = (over.effort - under.effort) / (2 * (over.gain - under.gain))
+    chord = min(chord, over.price) if chord > under.price else under.price
     if chord > 100 * under.price > 0:  # close a wide bracket by orders of magnitude
         return np.sqrt(chord * under.price), False
-    return (min(chord, over.price) if chord > under.price else under.price), True
+    return chord, True
 
 
 @inlined

@@ -14,6 +14,7 @@ from upstep.response.memory import Vector
 from upstep.response.search.points import effort_at, gain_at, rise_at
 from upstep.response.search.problem import LINEAR, Problem
 from upstep.response.search.workspace import (
+    GROUP_EDGES,
     MOST_EDGES,
     MOST_STATE_CELLS,
     NONE,
@@ -23,8 +24,6 @@ from upstep.response.search.workspace import (
     Workspace,
 )
 from upstep.response.tolerances import SUM_NOISE
-
-GROUP_EDGES = MOST_EDGES // 4  # the most that one diagram may try
 
 
 @helper
@@ -38,17 +37,17 @@ def build(problem: Problem, work: Workspace, group: Group) -> bool:
     root = first = store.vertex_count
     store.vertex_count += 1
     tried = width = still_open = 0
-    opened = group.first_clause
+    opened, most = group.first_clause, work.most_edges
     for rank in range(group.first, group.end):
         last_width, layer, end = width, store.layers[rank], store.vertex_count
-        if not _list_options(work, rank, GROUP_EDGES - tried):
+        if not _list_options(work, rank, most - tried):
             return False
         still_open, opened = _open_clauses(problem, work, group, rank, still_open, opened)
         width, still_open = _write_checks(problem, work, rank, still_open)
         edges = max(end - first, 1) * (layer.end_option - layer.first_option)
         tried += edges
         work.operations += (4 + width) * edges + 40
-        if tried > GROUP_EDGES or not _add_layer(problem, work, rank, first, last_width, width):
+        if tried > most or not _add_layer(problem, work, rank, first, last_width, width):
             return False
         first = end
     # After the last lever no clause is open, so there is one state, or none if no move is valid.

@@ -12,7 +12,7 @@ from upstep.response.jit import inlined, kernel
 from upstep.response.memory import row_of
 from upstep.response.search.bound import is_proved, set_bar
 from upstep.response.search.bracket import first_price
-from upstep.response.search.groups import enforce, regroup
+from upstep.response.search.groups import allow_larger_diagrams, start_groups
 from upstep.response.search.node import step
 from upstep.response.search.person import lay_out, make_move
 from upstep.response.search.problem import Problem
@@ -21,9 +21,6 @@ from upstep.response.search.workspace import NONE, UNCHOSEN, Workspace
 from upstep.response.tolerances import EXACT_GAP, FAR, FINE_GAP
 
 PAUSE_AFTER = 3e6  # operations, which take some milliseconds
-# Levers with few options are listed in diagrams from the start. For those with many, programs are quicker on
-# most people but can take exponentially long, so after this many operations the search starts again.
-FEW_OPTIONS, MANY_OPTIONS, RESTART_AFTER = 3, 1000, 2e4
 
 START, NEXT_PERSON, GO_ON, ABANDON, FINISHED = range(5)
 
@@ -75,21 +72,18 @@ def search(
             if work.operations > work.next_pause:
                 work.next_pause = work.operations + PAUSE_AFTER
                 return GO_ON
-            if (
-                work.operations > RESTART_AFTER
-                and work.most_options == FEW_OPTIONS
-                and not work.bracket.count
-            ):
-                _restart_with_diagrams(problem, work, pinned)
+            if not work.bracket.count and allow_larger_diagrams(problem, work):
+                _plant(problem, work, work.nodes[0].price, pinned)  # the best move so far stands
             step(problem, work)
-        batch.proved[person], batch.results[person] = (
-            is_proved(work),
-            np.inf if goal.cheapest else work.best.gain,
-        )
+        batch.proved[person] = is_proved(work)
+        batch.results[person] = np.inf if goal.cheapest else work.best.gain
         if goal.cheapest and goal.found:
             trim(problem, work)
             batch.results[person] = make_move(problem, work)
-        operations, command = operations + work.operations, NEXT_PERSON
+        if command > NEXT_PERSON:  # the caller is timing this person alone
+            work.person += 1
+            return NEXT_PERSON
+        operations += work.operations
     return FINISHED
 
 
@@ -116,13 +110,7 @@ def _start(problem: Problem, work: Workspace, batch: Batch, gap: float, pinned: 
     )
     if most < goal.need or not (most > 0 or goal.cheapest):
         return
-    work.most_options, work.group_count, work.diameter = FEW_OPTIONS, 0, 0.0
-    for place in range(problem.clause_count):
-        work.enforced[place] = False
-        if problem.clauses[place].block:
-            enforce(problem, work, place)
-    if problem.correlated:
-        regroup(problem, work)
+    start_groups(problem, work)
     _plant(problem, work, first_price(problem, work), pinned)
 
 
@@ -140,11 +128,3 @@ def _plant(problem: Problem, work: Workspace, price: float, pinned: bool) -> Non
             box.first = box.last = spot.segment
             if choice.whole or (limited and spot.position == 0 and choice.counts):
                 box.low = box.high = spot.position
-
-
-@inlined
-def _restart_with_diagrams(problem: Problem, work: Workspace, pinned: bool) -> None:
-    """List more groups. The best move so far stands, and so do the enforced clauses."""
-    before, work.most_options = regroup(problem, work), MANY_OPTIONS
-    if regroup(problem, work) > before:
-        _plant(problem, work, work.nodes[0].price, pinned)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from upstep.response.jit import helper, inlined
-from upstep.response.search.groups import is_listed
+from upstep.response.search.groups import applies, is_listed
 from upstep.response.search.person import term_at, value_at
 from upstep.response.search.points import effort_at, extent, gain_at, is_counted, moved, rise_at
 from upstep.response.search.problem import LINEAR, Problem
@@ -56,7 +56,7 @@ def has_flaw(problem: Problem, work: Workspace, point: Point) -> bool:
 def breaks(problem: Problem, work: Workspace, place: int, point: Point) -> bool:
     """Whether a point keeps none of a clause's cases, where the clause is the person's."""
     clause = problem.clauses[place]
-    if clause.block or np.isnan(work.headroom[problem.cases[clause.first_case].first_row]):
+    if not applies(problem, work, place):
         return False
     case = clause.first_case
     while case < clause.end_case and broken_row(problem, work, place, case, point) != NONE:

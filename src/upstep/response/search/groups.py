@@ -3,11 +3,79 @@
 Pricing ignores a clause until some point breaks it. It is then *enforced*, for all of the person's nodes, and
 the levers that enforced clauses join form a *group*. Most rules never bind, so groups stay small even where
 the rules join every feature to every other.
+
+A group of stepped levers can be priced exactly, by a diagram, or with its steps taken in part, by a program.
+Where the diagram would be large, the program is quicker for most people, but it can leave exponentially many
+nodes. So diagrams start small, and may grow as the work on a person does.
 """
+
+import numpy as np
 
 from upstep.response.jit import helper, inlined
 from upstep.response.search.problem import FOLLOWER_CURVE, Problem
-from upstep.response.search.workspace import NONE, Choice, Group, Workspace
+from upstep.response.search.workspace import GROUP_EDGES, NONE, Choice, Group, Workspace
+
+GROWTH = 8  # of the largest diagram, and of the work after which it grows again
+OPERATIONS_AN_EDGE = 4
+MOST_STEPS = 500  # of a lever in a diagram
+
+
+@inlined
+def start_groups(problem: Problem, work: Workspace) -> None:
+    """Forget the last person's groups."""
+    work.most_edges, work.group_count, work.diameter, any_enforced = work.first_edges, 0, 0.0, False
+    _limit_steps(problem, work, work.first_steps)
+    for place in range(problem.clause_count):
+        clause, work.enforced[place] = problem.clauses[place], False
+        # Rationing, which bounds the number of changes, cannot see into groups.
+        eager = clause.eager and work.goal.max_changes >= work.levers and applies(problem, work, place)
+        if clause.block or eager:
+            enforce(problem, work, place)
+            any_enforced = True
+    if any_enforced:
+        regroup(problem, work)
+
+
+@inlined
+def allow_larger_diagrams(problem: Problem, work: Workspace) -> bool:
+    """Do so if it is time. Return whether the search should then start again from the root."""
+    if work.operations <= OPERATIONS_AN_EDGE * work.most_edges or work.most_edges >= GROUP_EDGES:
+        return False
+    work.most_edges = min(GROWTH * work.most_edges, GROUP_EDGES)
+    if not _limit_steps(problem, work, MOST_STEPS):
+        return False
+    before = _count_listed(problem, work)
+    regroup(problem, work)
+    return _count_listed(problem, work) > before
+
+
+@inlined
+def _limit_steps(problem: Problem, work: Workspace, most: int) -> bool:
+    """Keep levers with more steps out of diagrams. Return whether that lets in one that is in a group."""
+    lets_in = False
+    for index in range(problem.linked):
+        choice = work.choices[index]
+        steps = work.segments[choice.last].high - work.segments[choice.first].low
+        # A follower pays nothing for distance, so its window would hold every step.
+        too_wide = not choice.whole or steps > (most if choice.counts else work.first_steps)
+        lets_in |= choice.degree > 0 and choice.too_wide and not too_wide
+        choice.too_wide = too_wide
+    return lets_in
+
+
+@inlined
+def _count_listed(problem: Problem, work: Workspace) -> int:
+    count = 0
+    for index in range(problem.linked):
+        count += work.choices[index].listed
+    return count
+
+
+@inlined
+def applies(problem: Problem, work: Workspace, place: int) -> bool:
+    """Whether a clause binds the person. A rule says nothing of a blank or a code."""
+    clause = problem.clauses[place]
+    return not (clause.block or np.isnan(work.headroom[problem.cases[clause.first_case].first_row]))
 
 
 @inlined
@@ -25,15 +93,15 @@ def is_listed(problem: Problem, work: Workspace, place: int) -> bool:
 
 
 @helper
-def regroup(problem: Problem, work: Workspace) -> int:
-    """Find the groups, and how each is to be priced. Return how many levers are in diagrams."""
+def regroup(problem: Problem, work: Workspace) -> None:
+    """Find the groups, and how each is to be priced."""
     for index in range(problem.linked):
         choice = work.choices[index]
         choice.group, choice.opened, choice.listed, choice.joint = NONE, 0, False, False
     for place in range(problem.clause_count):
         work.seen[place] = False
     work.diagrams.edge_count = work.diagrams.option_count = work.diagrams.vertex_count = 0
-    work.group_count = levers = clauses = listed = 0
+    work.group_count = levers = clauses = 0
     for turn in range(2 * problem.linked):
         # Walks start from the levers with one clause, which are the ends of chains, and then from any.
         index = turn % problem.linked
@@ -44,10 +112,8 @@ def regroup(problem: Problem, work: Workspace) -> int:
             _walk(problem, work, group, index)
             _set_up(problem, work, group)
             levers, clauses = group.end, group.end_clause
-            listed += group.listed * (group.end - group.first)
             work.group_count += 1
     work.operations += 10 * problem.linked + problem.clause_count
-    return listed
 
 
 @inlined
@@ -85,15 +151,12 @@ def _fit(choice: Choice) -> int:
 
 @inlined
 def _set_up(problem: Problem, work: Workspace, group: Group) -> None:
-    """List a group if its levers have few enough options. Otherwise write its program's curvature."""
+    """List a group if its levers all have few steps. Otherwise write its program's curvature."""
     group.correlated, group.listed = False, True
     for rank in range(group.first, group.end):
         choice = work.choices[work.order[rank]]
-        options = 0.0
-        for place in range(choice.first, choice.last + 1):
-            options += work.segments[place].high - work.segments[place].low + 1
         group.correlated |= choice.lever < problem.correlated
-        group.listed &= choice.whole and options <= work.most_options and not choice.too_wide
+        group.listed &= not choice.too_wide
     group.listed &= not group.correlated
     for rank in range(group.first, group.end):
         index = work.order[rank]

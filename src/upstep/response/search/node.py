@@ -73,15 +73,15 @@ def _visit(problem: Problem, work: Workspace) -> bool:
             if optimal or rules_out(work, point):
                 return _close(work)
 
-    stalled, closed = narrow(work)
-    if stalled and min(bracket.under.price, bracket.over.price) < 0:
+    if not narrow(work):
+        return True
+    if min(bracket.under.price, bracket.over.price) < 0:
         give_up(work)
-        return False
-    if stalled and has_jump(work, bracket.under, bracket.over):
+    elif has_jump(work, bracket.under, bracket.over):
         _cross_jump(problem, work)
-        return False
-    bracket.blend = closed
-    return True
+    else:
+        bracket.blend = True
+    return bracket.blend
 
 
 @inlined

@@ -15,6 +15,7 @@ from upstep.response.search.quadratic import INFEASIBLE, SOLVED, STUCK
 from upstep.response.search.workspace import NONE, Choice, Group, Point, Segment, Workspace
 
 SPARE_LOSS = 1.3  # windows are widened by this much more than they need, so that nearby prices fit too
+WIDENING = 16  # the most by which the loss that they cover grows at once, which makes them 4 times as wide
 
 
 @inlined
@@ -47,7 +48,7 @@ def measure_paths(
             return SOLVED if loss < np.inf else INFEASIBLE, outside - loss
         # The best path so far may be poor, so its loss is approached by degrees.
         least = max(4 * least, outside)
-        _widen(work, group, point.price, max(min(SPARE_LOSS * (loss + extra), 16 * least), outside))
+        _widen(work, group, point.price, max(min(SPARE_LOSS * (loss + extra), WIDENING * least), outside))
         group.root = NONE
 
 

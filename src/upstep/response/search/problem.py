@@ -82,6 +82,7 @@ class Clause(Record):
     end_member: int
     follower: bool  # it keeps a follower from moving farther than it must
     block: bool  # it has no cases, and only joins levers whose costs are correlated
+    eager: bool  # it is enforced before any point breaks it
 
 
 class Problem(Record):

@@ -1,7 +1,7 @@
 """Call the compiled search from Python, and keep its time."""
 
-import threading
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,20 +16,30 @@ from upstep.threads import check_interrupt
 NO_ROWS, _NO_PLANS = np.empty((0, 2)), np.empty((1, 0, 0), bool)
 
 
+class Layout(NamedTuple):
+    """One person's options, as workspace.py describes them."""
+
+    choices: np.ndarray
+    segments: np.ndarray
+
+
 class Runner:
     """Searches one problem, from any number of threads."""
 
     def __init__(self, translation: Translation) -> None:
         self.translation, self.problem = translation, translation.problem
-        self._scratch = threading.local()
+        self._idle: list[Memory[Workspace]] = []
         self._unfrozen = np.zeros((1, self.problem.fields["features"]), bool)
 
-    @property
-    def work(self) -> Memory[Workspace]:
-        """This thread's workspace, which holds the last person whom it searched."""
-        if not hasattr(self._scratch, "work"):
-            self._scratch.work = workspace(self.problem)
-        return self._scratch.work
+    def lay_out(self, card: Scorecard, values: np.ndarray, headroom: np.ndarray, request: Request) -> Layout:
+        """Return the options of a batch's one person, without searching them."""
+        work = self._take_workspace()
+        self._search(work, card, self._batch(values, NO_ROWS, headroom, request), request, -1, False)
+        layout = Layout(
+            work.arrays["choices"][: work.fields["levers"]].copy(), work.arrays["segments"].copy()
+        )
+        self._idle.append(work)
+        return layout
 
     def run(
         self,
@@ -39,28 +49,48 @@ class Runner:
         headroom: np.ndarray,
         request: Request,
         max_operations: float,
-        pinned: bool = False,
+        pinned: np.ndarray | None = None,
         judge_ties: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each person's cost or reach, and whether it is proved. The arrays are those of `Batch`.
 
-        A person is on the clock from their first pause, so that an easy one's result never depends on it.
+        With `pinned` spots, the batch's one person keeps those discrete choices.
         """
-        work, levers = self.work, len(self.translation.columns)
-        batch = Batch(
+        work, batch = self._take_workspace(), self._batch(values, needs, headroom, request)
+        if pinned is not None:
+            work.arrays["pinned"][: len(pinned)] = pinned
+        if judge_ties:
+            work.fields["intercept"], work.fields["margin"] = card.intercept, request.margin
+            batch = batch._replace(terms=np.array(card.terms(values).T, order="C"))
+        self._search(work, card, batch, request, max_operations, pinned is not None)
+        self._idle.append(work)
+        return batch.results, batch.proved
+
+    def _batch(self, values: np.ndarray, needs: np.ndarray, headroom: np.ndarray, request: Request) -> Batch:
+        return Batch(
             values,
             needs,
             np.array(request.budget * (1 + BUDGET_TOLERANCE), float, ndmin=1),
             headroom,
             self._unfrozen if request.frozen is None else np.ascontiguousarray(request.frozen),
             _NO_PLANS if request.earlier is None else np.ascontiguousarray(request.earlier),
-            np.array(card.terms(values).T, order="C") if judge_ties else NO_ROWS,
+            NO_ROWS,
             np.empty(len(values)),
             np.empty(len(values), bool),
         )
-        if judge_ties:
-            work.fields["intercept"], work.fields["margin"] = card.intercept, request.margin
-        limits = min(request.max_changes or levers, levers), float(request.gap), float(max_operations), pinned
+
+    def _search(
+        self,
+        work: Memory[Workspace],
+        card: Scorecard,
+        batch: Batch,
+        request: Request,
+        operations: float,
+        pinned: bool,
+    ) -> None:
+        """A person is on the clock from their first pause, so an easy one's result never depends on it."""
+        levers = len(self.translation.columns)
+        limits = min(request.max_changes or levers, levers), float(request.gap), float(operations), pinned
         weights, command, slow = np.array(card.weights), START, None
         while command != FINISHED:
             start = time.perf_counter()
@@ -71,4 +101,9 @@ class Runner:
             if slow is not None and request.time_left(slow) <= 0:
                 command = ABANDON
             check_interrupt()
-        return batch.results, batch.proved
+
+    def _take_workspace(self) -> Memory[Workspace]:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return workspace(self.problem)

@@ -29,6 +29,7 @@ from upstep.response.search.problem import (
 from upstep.spec.rules import Membership
 
 FINE_STEPS, FINE_SCALE = 1000, 0.05  # a lever with so many steps, of so few cost units each, is fine
+FEW_FLAGS = 16  # listing so many at once is quicker than waiting to see which of their rules bind
 LEAST_QUANTUM = 1e-3  # an effort: beside a smaller one, what the search charges followers would count
 
 Fields = dict[str, Any]
@@ -70,6 +71,7 @@ class Translation:
         fields = self._levers() | self._rules([[self._index[column] for column in own] for own in members])
         levers = fields["levers"]
         levers["stretch"][: len(correlated)] = np.sqrt(np.diag(inverse))
+        fields["clauses"]["eager"] = _among_few_flags(members, self._limits)
         counts = np.bincount(fields["members"], minlength=len(levers))
         levers["end_link"], levers["first_link"] = counts.cumsum(), counts.cumsum() - counts
         self.problem = Memory(
@@ -199,6 +201,16 @@ class Translation:
             for case in clause.cases
             for demand in case
         ]
+
+
+def _among_few_flags(members: list[list[int]], limits: Mapping[int, Limits]) -> np.ndarray:
+    """Flag the clauses in each small set of yes/no features that rules join, such as a one-hot code."""
+    sets: dict[int, set[int]] = {}
+    for own in members:
+        joined = set(own).union(*(sets.get(column, ()) for column in own))
+        sets |= dict.fromkeys(joined, joined)
+    flags = {column for column, own in limits.items() if 0 < own.step == own.high - own.low}
+    return np.array([len(sets[own[0]]) <= FEW_FLAGS and sets[own[0]] <= flags for own in members], bool)
 
 
 def _size(limits: Limits | None) -> float:

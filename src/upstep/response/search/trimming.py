@@ -6,20 +6,24 @@ from upstep.response.jit import inlined
 from upstep.response.search.flaws import has_flaw
 from upstep.response.search.points import add_up, effort_at, moved
 from upstep.response.search.problem import Problem
-from upstep.response.search.workspace import Workspace
+from upstep.response.search.workspace import UNCHOSEN, Workspace
+from upstep.spec.decimals import WHOLE_TOLERANCE
 
 
 @inlined
 def trim(problem: Problem, work: Workspace) -> None:
     """Drop whole changes, and then single steps, for as long as the move stays valid and gets cheaper."""
     goal, best, turn = work.goal, work.best, 0
-    work.top = 0  # a flaw is judged at a node, and any will do
+    work.top = 0  # a flaw is judged at a node, and this one gives no row the tolerance of a solved one
+    for clause in range(problem.clause_count):
+        work.chosen[0][clause] = UNCHOSEN
     while turn < 2 * work.levers:
         drops = turn < work.levers
         index = turn if drops else turn - work.levers
         choice, spot = work.choices[index], best.spots[index]
         turn += 1
-        if not (choice.counts and moved(choice, spot)):
+        # A follower moves only as it must, but for what rounding a stepped lever leaves behind.
+        if not (moved(choice, spot) and (choice.counts or abs(spot.position) < WHOLE_TOLERANCE)):
             continue
         position, place, gain, effort = spot.position, spot.segment, best.gain, best.effort
         segment, spare = work.segments[place], gain - goal.need

@@ -6,7 +6,9 @@ from upstep.response.search.quadratic import Program, program_memory
 
 UNCHOSEN, NONE = -1, -1
 # Past these sizes a diagram or a sweep is given up, and the node is split instead.
-MOST_EDGES, MOST_STATE_CELLS, MOST_LABELS, MOST_OPTIONS = 2**20, 2**16, 2**17, 64
+MOST_EDGES, MOST_STATE_CELLS, MOST_LABELS = 2**20, 2**16, 2**17
+GROUP_EDGES = MOST_EDGES // 4
+FIRST_EDGES, FIRST_STEPS = 2000, 2  # the most in the diagrams that a person starts with, and in their levers
 
 
 class Segment(Record):
@@ -45,13 +47,13 @@ class Choice(Record):
     opened: int  # while ordering: how many of its clauses name a lever that is already placed
     window_low: float  # the positions that its diagram holds
     window_high: float
-    too_wide: bool  # its diagram overflowed
+    too_wide: bool  # for a diagram, so far
     listed: bool  # its group is priced by a diagram
     joint: bool  # at the current node it is priced with its group, by a diagram or a program
     # At the latest price:
     top: float  # the most profit that it could make alone
     rationed: bool  # it stays, because max_changes went to others
-    least_loss: float  # of any position but its best
+    least_loss: float  # of any other spot, or of any other path of the group that it leads
 
 
 class Box(Record):
@@ -193,33 +195,42 @@ class Diagrams(Record):
 
 
 class Label(Record):
-    """A move that differs from the priced point by `spot`, and by all that its parent differs by."""
+    """A move that differs from the priced point as its parent does, and by one `spot` or one `part` more."""
 
     gain: float
     effort: float
     loss: float
-    changes: int
-    vertex: int
+    changes: int  # more than the point has, if max_changes applies
     parent: int
     lever: int
     spot: Spot
+    part: int
+    vertex: int  # while it walks a diagram
+    surplus: float  # more than the point has, once it is on a menu
     chain: int  # the next label in its bucket
+
+
+class Menu(Record):
+    first: int  # its labels
+    end: int
+    raising: float  # the least loss for each unit of surplus that it, or a later menu, can add
+    lowering: float  # or take away; at most 1, which is the loss of wasting it
 
 
 class Labels(Record):
     """See sweep.py."""
 
-    price: float
-    allowance: float  # the most loss that this round follows
-    least_refused: float  # the least loss that it did not follow
-    first: int  # the latest complete generation
-    end: int
+    allowance: float
+    least_refused: float  # the least that this round found to be over the allowance
+    spare_changes: int
+    first: int  # of the latest generation
     count: int
-    mask: int  # of the table
-    density: float  # buckets for each unit of gain
     items: Vector[Label]
+    menus: Vector[Menu]
+    # The latest generation, hashed by gain.
     table: Vector[int]
-    options: Vector[Option]
+    mask: int
+    density: float  # buckets for each unit of gain
 
 
 class Workspace(Record):
@@ -246,7 +257,9 @@ class Workspace(Record):
     chosen: Vector[Vector[int]]  # for each clause, the case that the node holds to, or UNCHOSEN
     # The clauses that pricing knows of. This only grows, and is the same for all nodes.
     enforced: Vector[bool]
-    most_options: float  # a group is listed if none of its levers has more
+    most_edges: int  # that one diagram may try
+    first_edges: int
+    first_steps: int
     group_count: int
     groups: Vector[Group]
     order: Vector[int]
@@ -293,6 +306,8 @@ def workspace(problem: Memory[Problem]) -> Memory[Workspace]:
         boxes=(depth, levers),
         chosen=(depth, clauses),
         enforced=clauses,
+        first_edges=FIRST_EDGES,
+        first_steps=FIRST_STEPS,
         groups=linked,
         order=linked,
         grouped=clauses,
@@ -305,7 +320,7 @@ def workspace(problem: Memory[Problem]) -> Memory[Workspace]:
         diagrams=dict.fromkeys(["options", "edges", "vertices"], edges)
         | dict.fromkeys(["states", "next_states", "state_table"], 2 * MOST_STATE_CELLS * bool(rows))
         | {"layers": linked, "checks": rows, "cells": rows, "open_clauses": clauses},
-        labels=dict.fromkeys(["items", "table"], MOST_LABELS) | {"options": MOST_OPTIONS},
+        labels=dict.fromkeys(["items", "table"], MOST_LABELS) | {"menus": levers + 1},
         pinned=levers,
         new_terms=int(problem.fields["features"]),
     )
