@@ -1,10 +1,11 @@
 """Time for each denied person, beside SCIP on the same problem and beside other recourse libraries."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,23 +47,28 @@ def wide_policy():
     return Policy.from_linear(weights, -np.median(X @ weights), Spec(features=features), X), X
 
 
+def scip_times(policy, people, using):
+    """Return SCIP's cost for each person, its seconds in all, and those of solving alone."""
+    ask = policy.game.response.ask_scip
+    scored = zip(people, policy.score(people), strict=True)
+    answers = [ask(policy.card, person, score, using, Request(time_limit=3)) for person, score in scored]
+    return np.transpose([(answer.cost, answer.seconds, answer.solving) for answer in answers])
+
+
 def against_scip(name, policy, X, using, least, people=SOLVED_BY_SCIP):
-    denied = X[~policy.decide(X)]
-    costs = policy.flipsets(denied, using).cost
-    batch = best_time(lambda: policy.flipsets(denied, using)) / len(denied)
-    alone = np.mean(
-        [best_time(lambda person=person: policy.flipsets(person[None], using)) for person in denied[:people]]
-    )
-    spent, excess = [], []
-    for person, score, cost in zip(denied[:people], policy.score(denied), costs, strict=False):
-        start = time.perf_counter()
-        found = policy.game.response.solve_generally(policy.card, person, score, using, Request(time_limit=3))
-        spent.append(time.perf_counter() - start)
-        excess.append(cost / found.cost[0] - 1 if np.isfinite(found.cost[0]) else 0)
-    scip = float(np.median(spent))
-    in_batch = [seconds(batch), times(scip / batch), times(least), verdict(scip / batch >= least)]
-    on_its_own = [seconds(alone), times(scip / alone), verdict(scip / alone >= 20)]
-    return [name, using, seconds(scip), *in_batch, *on_its_own, f"{max(*excess, 0):.3%}"]
+    """Return a row for the table of batches, and one for that of people alone."""
+    denied, advise = X[~policy.decide(X)], partial(policy.flipsets, using=using, n_jobs=1)
+    batch = best_time(partial(advise, denied)) / len(denied)
+    costs, *spent = scip_times(policy, denied[:people], using)
+    alone = np.median([best_time(partial(advise, person[None])) for person in denied[:people]])
+    whole, solving = np.median(spent, axis=1)
+    excess = np.max(advise(denied[:people]).cost / costs - 1, where=np.isfinite(costs), initial=0)
+
+    def row(own, target):
+        ratios = [seconds(solving), times(solving / own), seconds(whole), times(whole / own)]
+        return [name, using, seconds(own), *ratios, times(target), verdict(whole / own >= target)]
+
+    return row(batch, least), [*row(alone, 20), f"{excess:.3%}"]
 
 
 def against_peers():
@@ -76,13 +82,8 @@ def against_peers():
         ratio = np.median(policy.game.referee.cost(people, after)[flips] / best[flips])
         return [name, seconds(spent), f"{flips.mean():.0%}", f"{valid.mean():.0%}", times(ratio)]
 
-    rows.append(
-        line(
-            "upstep",
-            best_time(lambda: policy.flipsets(people, "all")) / len(people),
-            policy.respond(people, budget=np.inf),
-        )
-    )
+    spent = best_time(lambda: [policy.flipsets(person[None], "all", n_jobs=1) for person in people])
+    rows.append(line("upstep", spent / len(people), policy.respond(people, budget=np.inf)))
     with tempfile.TemporaryDirectory() as folder:
         task = {
             "features": policy.spec.model_dump()["features"],
@@ -98,6 +99,7 @@ def against_peers():
                 ["uv", "run", *offline, "--script", ROOT / "benchmarks/peers" / script, folder],
                 capture_output=True,
                 text=True,
+                env=os.environ | {"OMP_NUM_THREADS": "1"},
             )
             if done.returncode:
                 print(done.stderr[-1500:], file=sys.stderr)
@@ -112,7 +114,7 @@ def against_peers():
         "And obeys the spec",
         "Median cost over the cheapest",
     ]
-    return Grid("30 denied people on credit, with all features", header, rows)
+    return Grid("30 denied people on credit, with all features, a call each", header, rows)
 
 
 def measure():
@@ -120,18 +122,8 @@ def measure():
     for name, least in (("credit", 2000), ("credit_rules", 200), ("correlated", 10)):
         rows += [against_scip(name, *credit_policy(name), using, least) for using in ("all", "improvable")]
     rows.append(against_scip("wide", *wide_policy(), "improvable", 100, people=15))
-    header = [
-        "Spec",
-        "Using",
-        "SCIP",
-        "In a batch",
-        "Ratio",
-        "At least",
-        "",
-        "Alone",
-        "Ratio",
-        "At least 20×",
-        "Cost over SCIP's",
-    ]
-    yield Grid("Flipsets, for each denied person", header, rows)
+    batches, alone = map(list, zip(*rows, strict=True))
+    header = ["Spec", "Using", "upstep", "SCIP solves", "Ratio", "With building", "Ratio", "At least", ""]
+    yield Grid("Flipsets in a batch, for each denied person", header, batches)
+    yield Grid("Flipsets for one person alone", [*header, "Cost over SCIP's"], alone)
     yield against_peers()

@@ -1,6 +1,6 @@
 """Run the benchmarks, and write their tables into docs/benchmarks.md and docs/ablation.md.
 
-uv run benchmarks/run.py [quality] [training] [advice] [features] [scale] [ablation] [--install-peers]
+uv run benchmarks/run.py [quality] [training] [advice] [slow] [features] [scale] [ablation] [--install-peers]
 """
 
 import importlib
@@ -10,7 +10,7 @@ import warnings
 
 from common import ROOT, SHARED
 
-SECTIONS = ("quality", "training", "advice", "features", "scale", "ablation")
+SECTIONS = ("quality", "training", "advice", "slow", "features", "scale", "ablation")
 
 
 def markdown(grid):

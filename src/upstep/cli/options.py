@@ -67,7 +67,7 @@ class AdviceFlags:
     margin
         The score that a plan must reach, so that it survives a small change of weights.
     time_limit
-        Seconds that the general solver may spend on one person.
+        Seconds for all of one person's plans, after which they are undecided.
     """
 
     using: Literal["improvable", "manipulable", "all"] = "improvable"

@@ -288,7 +288,7 @@ class Policy(Result):
         margin
             The score that a plan must reach, so that it survives a small change of weights.
         time_limit
-            Seconds that the general solver may spend on one person before they are `undecided`.
+            Seconds for all of one person's plans, after which they are `undecided`.
         """
         masks = frozen_masks(frozen, self.spec)
         asked = AdviceOptions(using, max_changes, alternatives, margin, time_limit, masks, frozen_column)
