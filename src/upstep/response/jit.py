@@ -26,9 +26,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _njit: Any = numba.njit  # its annotations leave out options that it takes
 
-# Kernels work in memory that their caller owns. Without Numba's runtime they skip reference counts,
-# which otherwise cost more than the search and make threads contend.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# Kernels work in memory that their caller owns. Without Numba's runtime they skip reference counts, which
+# otherwise cost more than the search and make threads contend. Rewrites are for array expressions, which no
+# kernel has, and take a tenth of the time to compile.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+}
 _IMPORT = re.compile(rb"^from (upstep[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
