@@ -1,4 +1,4 @@
-"""Why the search is right. Its tests are the only grounds for passing over a move.
+"""Why the search is right. Every move that it passes over fails a test in this file.
 
 At a price t, a move's *profit* is 2·t·gain − effort. Three things hold throughout:
 
@@ -8,8 +8,10 @@ At a price t, a move's *profit* is 2·t·gain − effort. Three things hold thro
 3. The best move so far is valid, and meets the goal.
 
 So if even the priced point makes less profit than a move that is just good enough, the node holds no better
-move. A split keeps (1), because its children cover their parent. Which prices are tried, and where a node is
-split, decide only how soon the search ends.
+move. Otherwise the difference is its *slack*, and a sweep can try all moves that give up no more than that.
+A split keeps (1), because its children cover their parent. A node that can be neither settled nor split
+leaves the result unproved. Which prices are tried, and where a node is split, decide only how soon the search
+ends.
 """
 
 import numpy as np
@@ -18,6 +20,7 @@ from upstep.response.jit import inlined
 from upstep.response.search.workspace import Goal, Point, Workspace
 
 TOP_PRICE = 1e60  # as good as infinite
+SPENT = 1 - 1e-11  # of a squared budget: a little under what is aimed for, and as good as all of it
 LEAST_SAVING = 1e-18  # an effort: so that nothing beats a move that is free
 
 
@@ -83,6 +86,17 @@ def rules_out(work: Workspace, point: Point) -> bool:
         least = under.effort + 2 * price * (goal.need - under.gain) if price >= 0 else 0.0
         goal.open_effort = min(goal.open_effort, least)
     return goal.cheapest or point.gain < goal.least_gain
+
+
+@inlined
+def is_optimal(goal: Goal, point: Point) -> bool:
+    """Whether nothing in its node beats a priced point: it lies on the goal, or no price comes nearer.
+
+    The same holds for a blend, on the goal, of two points that are both the most profitable at one price.
+    """
+    if is_over(goal, point):
+        return point.price == 0 or (goal.cheapest and point.gain <= 2 * goal.aim - goal.need)
+    return point.price >= TOP_PRICE or (not goal.cheapest and point.effort >= SPENT * goal.budget_squared)
 
 
 @inlined

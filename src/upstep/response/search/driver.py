@@ -66,15 +66,8 @@ def search(
             if operations > PAUSE_AFTER:
                 return NEXT_PERSON
             _start(problem, work, batch, gap, pinned)
-        while (
-            work.top >= 0 and command != ABANDON and (work.operations <= max_operations or work.bracket.count)
-        ):
-            if work.operations > work.next_pause:
-                work.next_pause = work.operations + PAUSE_AFTER
-                return GO_ON
-            if not work.bracket.count and allow_larger_diagrams(problem, work):
-                _plant(problem, work, work.nodes[0].price, pinned)  # the best move so far stands
-            step(problem, work)
+        if command != ABANDON and not _work_until_pause(problem, work, max_operations, pinned):
+            return GO_ON
         batch.proved[person] = is_proved(work)
         batch.results[person] = np.inf if goal.cheapest else work.best.gain
         if goal.cheapest and goal.found:
@@ -88,26 +81,36 @@ def search(
 
 
 @inlined
+def _work_until_pause(problem: Problem, work: Workspace, max_operations: float, pinned: bool) -> bool:
+    """Return whether the person is finished: no node is left, or no operations."""
+    while work.top >= 0:
+        between_nodes = work.bracket.count == 0
+        if between_nodes and work.operations > max_operations:
+            break
+        if work.operations > work.next_pause:
+            work.next_pause = work.operations + PAUSE_AFTER
+            return False
+        if between_nodes and allow_larger_diagrams(problem, work):
+            _plant(problem, work, work.nodes[0].price, pinned)  # the best move so far stands
+        step(problem, work)
+    return True
+
+
+@inlined
 def _start(problem: Problem, work: Workspace, batch: Batch, gap: float, pinned: bool) -> None:
     """Lay out the next person, and give them a root node unless they plainly have no move."""
     goal, person = work.goal, work.person
     work.values, work.headroom = row_of(batch.values, person), row_of(batch.headroom, person)
-    work.earlier, work.plans = (
-        row_of(batch.earlier, min(person, len(batch.earlier) - 1)),
-        batch.earlier.shape[1],
-    )
+    work.earlier = row_of(batch.earlier, min(person, len(batch.earlier) - 1))
+    work.plans = batch.earlier.shape[1]
     work.terms, work.judges_ties = row_of(batch.terms, person), len(batch.terms) > 0
     goal.need, goal.aim = (batch.needs[person, 0], batch.needs[person, 1]) if goal.cheapest else (0.0, 0.0)
     budget = batch.budgets[min(person, len(batch.budgets) - 1)]
     most, fine = lay_out(problem, work, row_of(batch.frozen, min(person, len(batch.frozen) - 1)), budget)
     goal.gap = max(FINE_GAP if fine > 1 else EXACT_GAP, gap)
     set_bar(work, budget, problem.quantum)
-    work.operations, work.next_pause, work.top, work.bracket.count = (
-        20.0 * problem.lever_count,
-        PAUSE_AFTER,
-        -1,
-        0,
-    )
+    work.operations, work.next_pause = 20.0 * problem.lever_count, PAUSE_AFTER
+    work.top, work.bracket.count = -1, 0
     if most < goal.need or not (most > 0 or goal.cheapest):
         return
     start_groups(problem, work)

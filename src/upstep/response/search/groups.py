@@ -151,7 +151,7 @@ def _fit(choice: Choice) -> int:
 
 @inlined
 def _set_up(problem: Problem, work: Workspace, group: Group) -> None:
-    """List a group if its levers all have few steps. Otherwise write its program's curvature."""
+    """List a group unless one of its levers is too wide. Otherwise write its program's curvature."""
     group.correlated, group.listed = False, True
     for rank in range(group.first, group.end):
         choice = work.choices[work.order[rank]]

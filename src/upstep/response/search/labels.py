@@ -61,19 +61,19 @@ def start_from_root(labels: Labels, vertex: int) -> None:
 
 
 @inlined
-def next_generation(labels: Labels) -> tuple[int, int]:
-    """Start a generation, and return the range of the last."""
+def next_generation(labels: Labels, options: int) -> tuple[int, int]:
+    """Start a generation with about so many labels for each of the last, and return the last's range."""
     first, labels.first = labels.first, labels.count
-    labels.mask = table_size(2 * (labels.count - first), MOST_LABELS) - 1
+    labels.mask = table_size(options * (labels.count - first), MOST_LABELS) - 1
     for slot in range(labels.mask + 1):
         labels.table[slot] = NONE
     return first, labels.count
 
 
 @inlined
-def is_full(labels: Labels) -> bool:
-    """Whether a label may have been lost for want of room. The last places are for a root and a draft."""
-    return labels.count >= MOST_LABELS - 2
+def is_full(work: Workspace) -> bool:
+    """Whether the sweep has run out of room or of time. The last places are for a root and a draft."""
+    return work.labels.count >= MOST_LABELS - 2 or work.operations > work.labels.deadline
 
 
 @helper
@@ -96,7 +96,7 @@ def admit(work: Workspace, new: Label) -> None:
                 return
         rival = other.chain
         work.operations += 2
-    if not is_full(labels):
+    if not is_full(work):
         labels.table[slot] = labels.count
         labels.count += 1
 

@@ -46,7 +46,7 @@ def write_menus(problem: Problem, work: Workspace, point: Point) -> int:
                 fits = _list_paths(problem, work, work.groups[choice.group], point)
             else:
                 fits = _list_spots(work, index, point)
-            if not fits or is_full(labels):
+            if not fits or is_full(work):
                 return NONE
             count += _insert_menu(work, count, point.price)
     menus[count].raising, menus[count].lowering = np.inf, 1.0
@@ -111,7 +111,7 @@ def _list_spots(work: Workspace, index: int, point: Point) -> bool:
                 work.operations += 4
                 if follows(labels, label.loss):
                     labels.count, position = labels.count + 1, position + way
-                    if labels.count - labels.first >= MOST_SPOTS or is_full(labels):
+                    if labels.count - labels.first >= MOST_SPOTS or is_full(work):
                         return False
                 elif fee > 0 and place == choice.stay and position * way < 0:
                     position = 0.0  # staying saves the fee, so it may fit where a small move does not
@@ -130,8 +130,10 @@ def _list_paths(problem: Problem, work: Workspace, group: Group, point: Point) -
     labels.least_refused, least = min(labels.least_refused, outside), outside
     start_from_root(labels, group.root)
     for rank in range(group.first, group.end):
-        first, end = next_generation(labels)
+        first, end = next_generation(labels, 2)
         for parent in range(first, end):
+            if is_full(work):
+                return False
             vertex, so_far = store.vertices[labels.items[parent].vertex], labels.items[parent].loss
             work.operations += vertex.end_edge - vertex.first_edge
             for place in range(vertex.first_edge, vertex.end_edge):

@@ -29,6 +29,7 @@ from upstep.response.search.workspace import NONE, Point, Workspace
 # How a sweep ends: the node holds nothing better; `Workspace.trial` has a flaw; or it was too large.
 SWEPT, FLAWED, TOO_LARGE = range(3)
 GROWTH = 3  # of the allowance, from round to round
+MOST_OPERATIONS = 2e7  # for one sweep, which cannot be paused
 
 
 @inlined
@@ -36,7 +37,7 @@ def sweep(problem: Problem, work: Workspace, point: Point, jump: float) -> int:
     """Search around the latest priced point. `jump` is the effort between the bracket's two points."""
     labels, goal, root = work.labels, work.goal, work.labels.items[ROOT]
     root.gain, root.effort, root.loss, root.changes, root.parent = point.gain, point.effort, 0.0, 0, NONE
-    labels.spare_changes = goal.max_changes
+    labels.spare_changes, labels.deadline = goal.max_changes, work.operations + MOST_OPERATIONS
     for index in range(work.levers):
         choice = work.choices[index]
         labels.spare_changes -= choice.counts and moved(choice, point.spots[index])
@@ -77,7 +78,7 @@ def _round(problem: Problem, work: Workspace, point: Point) -> int:
     start_from_root(labels, NONE)
     for turn in range(menus):
         _take_menu(work, turn, point.price)
-        outcome = TOO_LARGE if is_full(labels) else _try_labels(problem, work, point)
+        outcome = TOO_LARGE if is_full(work) else _try_labels(problem, work, point)
         if outcome != SWEPT or labels.first == labels.count:
             return outcome
     return SWEPT
@@ -86,7 +87,7 @@ def _round(problem: Problem, work: Workspace, point: Point) -> int:
 @inlined
 def _take_menu(work: Workspace, turn: int, price: float) -> None:
     labels, menu, later = work.labels, work.labels.menus[turn], work.labels.menus[turn + 1]
-    first, end = next_generation(labels)
+    first, end = next_generation(labels, (menu.end - menu.first + 1) // 2)
     for parent in range(first, end):
         loss, before = labels.items[parent].loss, surplus(work.goal, price, labels.items[parent])
         for part in range(menu.first, menu.end):
@@ -94,7 +95,9 @@ def _take_menu(work: Workspace, turn: int, price: float) -> None:
             to_come = after * later.lowering if after >= 0 else -after * later.raising
             if follows(labels, loss + labels.items[part].loss + to_come):
                 admit(work, combine(labels, parent, part))
-    work.operations += (end - first) * (menu.end - menu.first)
+        work.operations += menu.end - menu.first
+        if is_full(work):
+            break
 
 
 @inlined

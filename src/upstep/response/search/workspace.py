@@ -1,4 +1,8 @@
-"""What the search writes: scratch memory for one thread, reused from person to person."""
+"""What the search writes: scratch memory for one thread, reused from person to person.
+
+A *node* is a set of moves: a box for each lever, and a case for some clauses. *Profit* and *price* are
+explained in bound.py, groups in groups.py, diagrams in diagram.py and labels in sweep.py.
+"""
 
 from upstep.response.memory import Memory, Record, Vector
 from upstep.response.search.problem import Problem
@@ -223,6 +227,7 @@ class Labels(Record):
     allowance: float
     least_refused: float  # the least that this round found to be over the allowance
     spare_changes: int
+    deadline: float  # the count of operations at which the sweep is given up
     first: int  # of the latest generation
     count: int
     items: Vector[Label]
@@ -288,12 +293,8 @@ class Workspace(Record):
 
 def workspace(problem: Memory[Problem]) -> Memory[Workspace]:
     sizes = {name: len(array) for name, array in problem.arrays.items()}
-    levers, clauses, rows, linked = (
-        sizes["levers"],
-        sizes["clauses"],
-        sizes["rows"],
-        int(problem.fields["linked"]),
-    )
+    levers, clauses, rows = sizes["levers"], sizes["clauses"], sizes["rows"]
+    linked = int(problem.fields["linked"])
     depth, edges = 200 + 4 * min(levers, 200) + sizes["cases"], MOST_EDGES * bool(rows)
     point = {"spots": levers}
     return Memory(
