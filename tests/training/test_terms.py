@@ -19,6 +19,7 @@ TERMS = {
     "approval rate": lambda trainer: limits.ApprovalRate(wrong_denial=2),
     "bad rate": lambda trainer: limits.BadRate(wrong_approval=2),
     "gaming": lambda trainer: limits.OnlyByGaming(1),
+    "burden": lambda trainer: limits.Burden(2),
     "gap": lambda trainer: limits.RecourseGap(np.linspace(-1, 3, len(trainer.people), dtype=np.float32)),
 }
 
@@ -53,9 +54,8 @@ def test_gradients_match_finite_differences(response, link, name):
     check_gradient(trainer, Loss((TERMS[name](trainer),), (2.0,), 0, link))
 
 
-@pytest.mark.parametrize("term", [limits.LockedOut(2, 4), limits.Burden(1, 3)])
-def test_the_gradient_of_the_lock_out_hinge(term):
-    check_gradient(trainer_for(*limited_table("feasible")), Loss((term,), (2.0,), 0))
+def test_the_gradient_of_the_lock_out_hinge():
+    check_gradient(trainer_for(*limited_table("feasible")), Loss((limits.LockedOut(2, 4),), (2.0,), 0))
 
 
 @pytest.mark.parametrize("seed", [3, 4])

@@ -105,15 +105,24 @@ class LockedOut(Limit):
         return [replace(self, strength=1000, clearance=clearance) for clearance in (0.1, 0.5, 1.5)]
 
 
-class Burden(LockedOut):
-    """The mean improving cost among favorable people. Paths are cheaper where they lead far past the cut."""
+@dataclass(frozen=True)
+class Burden(Limit):
+    """The mean improving cost among favorable people. Its surrogate counts those whom a small budget fails."""
+
+    strength: float = 0.0
+
+    def margins(self, budget: float) -> list[Margin]:
+        return [STAYING]
 
     def count(self, counts: Counts, budget: float) -> np.ndarray:
         """Leave it unknown. It takes a search at each cut, so selection measures it only where it must."""
         return np.full(len(counts.cuts), np.nan)
 
+    def smooth(self, surrogate: Surrogate, budget: float) -> None:
+        surrogate.charge(improving(budget / 4), if_denied=self.strength * surrogate.batch.favorable)
+
     def trials(self, people: People, improved: np.ndarray) -> list[Self]:
-        return [replace(self, strength=1000, clearance=clearance) for clearance in (1, 3)]
+        return [replace(self, strength=strength) for strength in (1, 4)]
 
 
 @dataclass(frozen=True, eq=False)
