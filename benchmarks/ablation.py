@@ -14,16 +14,16 @@ from upstep.training import regularisation, stages
 TABLES = (*PUBLIC, "loans")
 CASES = [(name, "feasible") for name in TABLES] + [
     (name, "ideal")
-    for name in ("credit", "german", "spambase", "heloc", "hmeq", "credit_scoring", "loans", "student")
+    for name in ("credit", "german", "spambase", "heloc", "credit_scoring", "loans", "student")
 ]
 GOALS = {
     "max_accuracy_loss": 0.02,
-    "approval_rate": 0.4,
+    "approval_rate": 0.3,
     "bad_rate": 0.1,
-    "max_gaming": 0.01,
+    "max_gaming": 0.005,
     "max_locked_out": 0.05,
-    "max_burden": 0.5,
-    "max_recourse_gap": 0.02,
+    "max_burden": 0.2,
+    "max_recourse_gap": 0.01,
 }
 
 
@@ -47,13 +47,14 @@ CONSTANTS = {
 
 
 def trial(change, spec, past, test, figures, **options):
-    """Return some held-out figures of one fit on one thread, and then its processor time."""
+    """Return some figures of one fit on one thread, and then its processor time."""
     with change:
         start = time.process_time()
         model = StrategicClassifier(spec, n_jobs=1, **options).fit(past)
         taken = time.process_time() - start
     evaluation = model.evaluate(test)
-    return [*(getattr(evaluation, figure) for figure in figures), taken]
+    found = evaluation.figures() | {"on_training_rows": model.objective_}
+    return [*(found[figure] for figure in figures), taken]
 
 
 def default_fits():
@@ -93,7 +94,10 @@ def cell(own, usual=None):
 
 
 def goal_fits():
-    changes, figures = (nullcontext(), without(*FOR_GOALS)), ("objective", "accuracy", "recourse_fraction")
+    changes, figures = (
+        (nullcontext(), without(*FOR_GOALS)),
+        ("on_training_rows", "objective", "recourse_fraction"),
+    )
     results = {goal: [] for goal in GOALS}
     for name in TABLES:
         spec, rows = table(name)
@@ -111,8 +115,8 @@ def goal_fits():
         *means, taken = np.array(pairs)[met.all(axis=1)].mean(axis=0).T
         cells = [met.sum(axis=0), *([f"{value:.4f}" for value in own] for own in means), map(seconds, taken)]
         rows.append([f"{goal} = {GOALS[goal]}", f"{len(pairs)}", *("{} / {}".format(*own) for own in cells)])
-    header = ["Goal", "Tables", "Met on", "Objective", "Accuracy", "Recourse", "Time"]
-    note = "On the first fold. Figures are held-out means over the tables on which both fits meet the goal."
+    header = ["Goal", "Tables", "Met on", "Training objective", "Held out", "Recourse", "Time"]
+    note = "On the first fold. Figures are means over the tables on which both fits meet the goal."
     yield Grid("With / without the stages for goals", header, rows, note)
 
 

@@ -92,8 +92,9 @@ def plot_frontier(frontier: Frontier, ax: Axes) -> None:
         style: dict[str, Any] = {"color": colour, "ms": 5, "zorder": 3}
         ax.plot(point.recourse_fraction, point.accuracy, marker, label=rule.capitalize(), **style)
         if recut := baselines.get(rule + RECUT):
-            label = recut.rule.capitalize()
-            ax.plot(recut.recourse_fraction, recut.accuracy, marker, mfc="white", label=label, **style)
+            ax.plot(recut.recourse_fraction, recut.accuracy, marker, mfc="white", **style)
+    if any(rule.endswith(RECUT) for rule in baselines):
+        ax.plot([], [], "o", color=INK, mfc="white", ms=5, label="Hollow: the same, re-cut")
     ax.set(xlabel="Recourse fraction", ylabel=f"Accuracy after gaming\n(classes {frontier.classes})")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))

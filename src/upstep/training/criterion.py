@@ -84,8 +84,9 @@ class Criterion:
     def margins(
         self, theta: np.ndarray, people: People, scores: np.ndarray | None = None, gap: float = 0.0
     ) -> Margins:
-        card, wanted = self.design.scorecard(theta), [*self.deciding, AT_ANY_COST]
-        return find_margins(self.response, card, people.values, wanted, scores, gap)
+        return find_margins(
+            self.response, self.design.scorecard(theta), people.values, self._margins, scores, gap
+        )
 
     def exact_cuts(self, margins: Margins) -> Cuts:
         most = min((own.most_cuts for own in self.limits.values() if own.most_cuts), default=None)
@@ -93,10 +94,10 @@ class Criterion:
 
     def count(self, scan: Scan, factors: np.ndarray) -> Counts:
         people = scan.people
-        sums: dict[Hashable, np.ndarray] = {own: scan.approved(own, people.weights) for own in scan.margins}
+        sums: dict[Hashable, np.ndarray] = {own: scan.approved(own, people.weights) for own in self._margins}
         for term, budget in self._counted:
             sums |= term.tally(scan, budget)
-        return Counts(scan.cuts, factors, np.bincount(people.favorable, people.weights, 2), sums)
+        return Counts(scan.cuts.values, factors, np.bincount(people.favorable, people.weights, 2), sums)
 
     def exact_counts(self, theta: np.ndarray, people: People) -> Counts:
         """Count a whole table at every cut that makes a difference, with exact responses."""
@@ -122,6 +123,10 @@ class Criterion:
         between = max(np.max(-np.diff(counts.class_factors @ counts.sums[own])) for own in self.deciding)
         objective = self.main_term.objective
         return float(between * (max(objective.error_costs) + objective.recourse_weight))
+
+    @property
+    def _margins(self) -> list[Margin]:
+        return [*self.deciding, AT_ANY_COST]
 
     @cached_property
     def _counted(self) -> list[tuple[Term, float]]:

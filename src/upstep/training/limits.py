@@ -107,7 +107,7 @@ class LockedOut(Limit):
 
 @dataclass(frozen=True)
 class Burden(Limit):
-    """The mean improving cost among favorable people. Its surrogate counts those whom a small budget fails."""
+    """The mean improving cost among favorable people. Its surrogate counts those whom a low budget fails."""
 
     strength: float = 0.0
 

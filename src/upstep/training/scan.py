@@ -22,10 +22,11 @@ class Cuts(NamedTuple):
     def reached(self, margins: np.ndarray) -> np.ndarray:
         """Count the cuts that each margin reaches."""
         cuts = self.values
-        if self.even:
-            return np.clip((margins - cuts[1]) / (cuts[2] - cuts[1]) + 2, 1, len(cuts) - 1).astype(np.intp)
-        if np.isinf(margins).all():
+        if margins.min() >= cuts[-1]:  # as for ideal people at any cost
             return np.full(len(margins), len(cuts))
+        if self.even:
+            places = (margins - cuts[1]) / (cuts[2] - cuts[1]) + 2
+            return np.clip(places, 1, len(cuts) - 1, out=places).astype(np.intp)
         order, reached = np.argsort(margins), np.empty(len(margins), np.intp)
         reached[order] = np.searchsorted(cuts, margins[order], "right")  # in order, for the cache's sake
         return reached
@@ -54,15 +55,16 @@ class Scan:
     """Some people, placed among the cuts by each of their margins under the weights θ."""
 
     def __init__(self, people: People, theta: np.ndarray, margins: Margins, cuts: Cuts) -> None:
-        self.people, self.theta, self.margins, self.cuts = people, theta, margins, cuts.values
-        distinct = {id(own): own for own in margins.values()}
-        classes = people.favorable * (len(self.cuts) + 1)
-        self._cells = {key: classes + cuts.reached(own) for key, own in distinct.items()}
+        self.people, self.theta, self.margins, self.cuts = people, theta, margins, cuts
+        self._cells: dict[int, np.ndarray] = {}  # by the identity of a margin's array: each class and place
 
     def approved(self, margin: Margin, weights: np.ndarray) -> np.ndarray:
         """Sum the weights of those whose margin reaches each cut, with shape (unfavorable or not, cuts)."""
-        cells = np.bincount(self._cells[id(self.margins[margin])], weights, 2 * len(self.cuts) + 2)
-        return np.cumsum(cells.reshape(2, -1)[:, :0:-1], axis=1)[:, ::-1]
+        margins, places = self.margins[margin], len(self.cuts.values) + 1
+        if id(margins) not in self._cells:
+            self._cells[id(margins)] = self.cuts.reached(margins) + self.people.favorable * places
+        sums = np.bincount(self._cells[id(margins)], weights, 2 * places).reshape(2, -1)
+        return np.cumsum(sums[:, :0:-1], axis=1)[:, ::-1]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -69,7 +70,7 @@ class AccuracyAndRecourse(Term):
 
     def _approved(self, counts: Counts, using: str, budget: float) -> np.ndarray:
         way = gaming if using == "all" else improving
-        return np.sum([share * counts.sums[way(multiple * budget)] for share, multiple in self.kinds], axis=0)
+        return reduce(np.add, (share * counts.sums[way(multiple * budget)] for share, multiple in self.kinds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class DirectionPenalty(Term):
             return scan.approved(gaming(budget), weights) - scan.approved(STAYING, weights)
 
         weights = scan.people.weights
-        shortfall = scan.cuts * of_movers(weights) - of_movers(weights * scan.margins[STAYING])
+        shortfall = scan.cuts.values * of_movers(weights) - of_movers(weights * scan.margins[STAYING])
         return {("forbidden", budget): self.moves.rate(scan.theta)[0] * shortfall}
 
     def count(self, counts: Counts, budget: float) -> np.ndarray:
