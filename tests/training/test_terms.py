@@ -1,7 +1,5 @@
 """Each term's surrogate against finite differences, and its exact count against `evaluate`."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from plain import gaussian_table, trainer_for
@@ -66,7 +64,10 @@ def test_the_gradient_of_the_direction_penalty(seed):
 
 def test_the_gradient_of_the_worst_budget_with_a_ridge_and_a_penalty():
     trainer = trainer_for(*limited_table("feasible"), budget_range=(1, 3))
-    check_gradient(trainer, replace(trainer.loss, ridge=0.01, penalties=(limits.LockedOut(0.1, 4),)))
+    check_gradient(
+        trainer,
+        Loss(trainer.criterion.terms, trainer.criterion.budgets, 0.01, penalties=(limits.LockedOut(0.1, 4),)),
+    )
 
 
 def test_a_steep_sigmoid_is_the_exact_count():
@@ -75,7 +76,7 @@ def test_a_steep_sigmoid_is_the_exact_count():
     )
     theta = 1e4 * trainer.regression.parameters[:-1]
     counts = trainer.criterion.exact_counts(theta, trainer.people)
-    place, loss = len(counts.cuts) // 2, replace(trainer.loss, link="sigmoid")
+    place, loss = len(counts.cuts) // 2, Loss(trainer.criterion.terms, (2.0,), 0, "sigmoid")
     smooth = loss.sums(np.append(theta, -counts.cuts[place]), trainer.batch)[0, 0]
     assert 1.25 - smooth == pytest.approx(trainer.criterion.figures(counts)["objective"][place], abs=1e-3)
 

@@ -7,7 +7,7 @@ several strengths, is only there to supply candidates that can meet it.
 from abc import abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -16,11 +16,16 @@ from upstep.policy.evaluation import group_codes
 from upstep.spec import match_key
 from upstep.training.margins import AT_ANY_COST, STAYING, Margin, gaming, improving
 from upstep.training.scan import Counts, Scan
-from upstep.training.surrogate import Surrogate
+from upstep.training.surrogate import Link, Surrogate
 from upstep.training.terms import Term
+
+# λ gained for each unit of recourse fraction that a group is behind. On the benchmark tables with groups,
+# steps of 1 and 4 closed too little of the gap in eight rounds, and so did the sigmoid link.
+GAP_STEP = 12
 
 
 class Limit(Term):
+    link: ClassVar[Link] = "sigmoid"
     rounds = 1  # of trials, each of which starts from the last one's result
     most_cuts: int | None = None  # where its sums are too large to keep at every cut
 
@@ -131,6 +136,7 @@ class RecourseGap(Limit):
 
     bonus: np.ndarray = field(default_factory=lambda: np.zeros((), np.float32))  # added to each person's λ
 
+    link = "logistic"
     rounds = 8
     most_cuts = 4000
 
@@ -171,7 +177,7 @@ class RecourseGap(Limit):
             fractions = np.bincount(codes, weights * improved) / np.maximum(
                 np.bincount(codes, weights), 1e-300
             )
-            bonus = bonus + (weights @ improved / weights.sum() - fractions[codes])
+            bonus = bonus + GAP_STEP * (weights @ improved / weights.sum() - fractions[codes])
         return [replace(self, bonus=bonus.astype(np.float32))]
 
 

@@ -7,8 +7,8 @@ from upstep.people.population import Census
 from upstep.training.surrogate import Batch, sigmoid
 
 CURVATURE_ROWS = 4000
-# Over all benchmark tables, the mean objective moves by about 0.001 as this goes from 0 to 1. Without it the
-# smallest tables gain or lose 0.02, and from 0.25 down more people are locked out.
+# Over all benchmark tables, 0 and 1 each lowered the mean objective by 0.001 to 0.002. With 0, German lost
+# 0.02, and HELOC locked out a sixth of the denied.
 OPTIMISM = 0.5
 
 

@@ -5,22 +5,22 @@ figures choose among all candidates at the end. docs/ablation.md has what each s
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from upstep.training.limits import LockedOut
+from upstep.training.limits import Limit, LockedOut
 from upstep.training.loss import Loss
 from upstep.training.margins import improving
 from upstep.training.selection import NEAR_BEST
+from upstep.training.surrogate import Link
 from upstep.training.trainer import Candidate, Problem, Trainer
 
 Stage = Callable[[Trainer, list[Candidate]], list[Candidate]]
 
 # The sigmoid is a step only where weights are large, so it takes this share of logistic regression's ridge.
-# Over all benchmark tables, a quarter of it or four times as much gave a lower mean objective.
+# Over all benchmark tables, a quarter of it or four times as much lowered the mean objective by about 0.001.
 SIGMOID_RIDGE = 1 / 8
-LOCK_OUT_STRENGTH = 300.0  # trying ten times as much beside it gained nothing
+LOCK_OUT_STRENGTH = 300.0  # ten times as much gained nothing, and left more people locked out
 FEW_LOCKED = 0.003  # with no more of the population locked out, there is nothing to gain by trying
 STRETCH, STRETCHED_FEATURES = 1.4, 4  # further rounds with finer factors gained nothing
 MOST_REGAINED = 0.005  # of the objective, by stretching; allowing four times as much gained nothing
@@ -43,7 +43,8 @@ def drop_manipulable(trainer: Trainer, found: list[Candidate]) -> list[Candidate
 def respond(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
     """Train each start against people who respond, from the cut that is best once they do."""
     starts = [own for own in found if not own.problem.loss.is_strategic]
-    return trainer.solve([Problem(_sigmoid(trainer), trainer.centred(s), s.problem.region) for s in starts])
+    loss = _loss(trainer, "sigmoid")
+    return trainer.solve([Problem(loss, trainer.centred(start), start.problem.region) for start in starts])
 
 
 def unlock(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
@@ -51,7 +52,7 @@ def unlock(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
     leader = trainer.ranked(found)[0]
     if trainer.figures(leader)["locked_share"][trainer.best_place(leader)] <= FEW_LOCKED:
         return []
-    loss = replace(trainer.loss, penalties=(LockedOut(LOCK_OUT_STRENGTH),))
+    loss = _loss(trainer, "logistic", LockedOut(LOCK_OUT_STRENGTH))
     return trainer.solve([Problem(loss, trainer.centred(leader), leader.problem.region)])
 
 
@@ -95,7 +96,7 @@ def press_on_limits(trainer: Trainer, found: list[Candidate]) -> list[Candidate]
             start = trainer.centred(last)
             improved = last.margins[improving(trainer.criterion.budget)] + start[-1] >= 0
             trials = limit.trials(trainer.people, improved)
-            losses = (replace(_sigmoid(trainer), penalties=(trial,)) for trial in trials)
+            losses = (_loss(trainer, limit.link, trial) for trial in trials)
             pressed += trainer.solve([Problem(loss, start, trainer.region) for loss in losses])
             last, limit = pressed[-1], trials[-1]
     return pressed
@@ -131,8 +132,9 @@ def _run(stages: Sequence[Stage], trainer: Trainer, found: list[Candidate]) -> l
     return found
 
 
-def _sigmoid(trainer: Trainer) -> Loss:
-    return replace(trainer.loss, link="sigmoid", ridge=trainer.ridge * SIGMOID_RIDGE)
+def _loss(trainer: Trainer, link: Link, *penalties: Limit) -> Loss:
+    ridge = trainer.ridge * (SIGMOID_RIDGE if link == "sigmoid" else 1)
+    return Loss(trainer.criterion.terms, trainer.criterion.budgets, ridge, link, penalties)
 
 
 def _stretchable(trainer: Trainer, parameters: np.ndarray) -> list[np.ndarray]:

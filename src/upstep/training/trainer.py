@@ -78,11 +78,6 @@ class Trainer:
     def settings(self) -> Settings:
         return self.criterion.settings
 
-    @property
-    def loss(self) -> Loss:
-        """The objective's surrogate, with the logistic link."""
-        return Loss(self.criterion.terms, self.criterion.budgets, self.ridge)
-
     def at(self, recourse_weight: float) -> Self:
         """Return a trainer for another λ, which can rank this one's candidates and go on from them."""
         other = copy(self)
