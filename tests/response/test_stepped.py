@@ -42,18 +42,19 @@ def keeps(rule, old, grid):
 
 
 def policy_of(weights, intercept, units, high, rules=()):
-    keys = {"role": "improvable", "direction": "any", "min": 0, "max": high, "step": 1}
-    features = {f"f{j}": keys | {"unit_change": float(unit)} for j, unit in enumerate(units)}
+    keys = {"role": "improvable", "direction": "any", "min": 0, "step": 1}
+    limits = enumerate(zip(units, np.broadcast_to(high, len(units)).tolist(), strict=True))
+    features = {f"f{j}": keys | {"unit_change": float(unit), "max": most} for j, (unit, most) in limits}
     rules = [{"when": written(when), "require": written(require)} for when, require in rules]
     return Policy.from_linear(weights, intercept, Spec(features=features, rules=rules))
 
 
-@pytest.mark.parametrize("first_diagrams", [(2000, 2), (100_000, 500), (8, 500)])
+@pytest.mark.parametrize("turns", [(8000, 2), (1e7, 500), (20, 2)])
 @pytest.mark.parametrize("seed", sorted({*SEEDS, 61, 954}))
-def test_ruled_steps_match_a_grid(seed, first_diagrams, monkeypatch):
-    """Diagrams start as they do by default, at full size, or so small that most overflow."""
-    monkeypatch.setattr(workspace, "FIRST_EDGES", first_diagrams[0])
-    monkeypatch.setattr(workspace, "FIRST_STEPS", first_diagrams[1])
+def test_ruled_steps_match_a_grid(seed, turns, monkeypatch):
+    """Programs and diagrams take turns as by default, or diagrams have them all, or turns are very short."""
+    monkeypatch.setattr(workspace, "FIRST_TURN", turns[0])
+    monkeypatch.setattr(workspace, "FEW_STEPS", turns[1])
     rng, (size, high) = np.random.default_rng(seed), SHAPES[seed % len(SHAPES)]
     weights = rng.integers(-2, 4, size) if rng.random() < 0.5 else rng.normal(size=size)
     units = high * (np.ones(size) if rng.random() < 0.3 else rng.uniform(0.3, 1.5, size))
@@ -82,6 +83,32 @@ def test_ruled_steps_match_a_grid(seed, first_diagrams, monkeypatch):
             assert plan.cost == pytest.approx(costs[left].min())
             left &= ~used[:, columns].all(axis=1)
         assert len(advice[row].plans) == 3 or not left.any()
+
+
+def test_a_late_plan_is_not_hidden_by_a_move_of_another_node():
+    units = [0.9205, 0.9639, 0.6546, 0.672, 1.3227, 0.8731, 1.3357, 1.1837, 0.7149, 0.936]
+    weights = [4.262, 4.4757, 8.7684, 8.9701, 2.4429, 4.9915, 2.17, 2.7884, 8.3784, 4.1589]
+    highs, each = [2, 1, 1, 2, 1, 1, 1, 2, 2, 2], np.eye(10, dtype=int)
+    rules = [(None, own) for own in ((each[7] + each[5], 1), (each[6] - each[5], 1))]
+    policy = policy_of(weights, -40.5327, units, highs, rules)
+    grid = np.indices(np.add(highs, 1)).reshape(10, -1).T
+    left = (grid @ weights >= 40.5327) & (np.count_nonzero(grid, axis=1) <= 4)
+    left &= np.all([keeps(rule, grid[0], grid) for rule in rules], axis=0)
+    for plan in policy.flipsets(grid[:1], max_changes=4, alternatives=8)[0].plans:
+        assert plan.cost == pytest.approx(np.linalg.norm(grid[left] / units, axis=1).min())
+        left &= ~grid[:, [int(change.feature[1:]) for change in plan.changes]].all(axis=1)
+
+
+@pytest.mark.parametrize("faint", [1e-6, 1e-9])
+@pytest.mark.parametrize("need", [1.5, 5.5])
+def test_faint_weights_in_a_cost_block_still_open_a_way_in(faint, need):
+    policy = policy_of([1, faint, faint], -3 - need * faint, [1, 1, 1], 3)
+    policy = policy.with_spec(cost_blocks=[{"features": ["f0", "f1"], "correlation": [[1, 0.3], [0.3, 1]]}])
+    grid = np.indices([4] * 3).reshape(3, -1).T.astype(float)
+    winners = grid[policy.decide(grid)]
+    (advice,) = policy.flipsets(grid[:1])
+    assert advice.status == "over_budget"
+    assert advice.cost == pytest.approx(policy.game.referee.cost(0 * winners, winners).min())
 
 
 def least_effort(weights, units, rooms, need):

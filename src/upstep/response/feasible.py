@@ -25,6 +25,7 @@ MAX_OPERATIONS = 5e8  # about a second, after which the search hands a person to
 ROUGH_OPERATIONS = 2e6  # where a gap is allowed, the best move found by then will do
 TIE_OPERATIONS = 5e5  # equal weights can make countless moves tie, and all round the wrong way
 SCIP_EXCESS = 1e-4  # in cost units: a margin that SCIP's tolerances cannot close
+SCIP_ERROR = 1e-5  # of a squared cost: what those tolerances can take off it
 
 
 class _Caution(NamedTuple):
@@ -62,7 +63,10 @@ class FeasibleResponse:
     def reach(
         self, card: Scorecard, values: np.ndarray, using: str, budget: Budget, gap: float = 0.0
     ) -> np.ndarray:
-        """Return the most score that each person can gain within the budget, or up to a share `gap` less."""
+        """Return the most score that each person can gain within the budget, or up to a share `gap` less.
+
+        Whoever the search cannot settle within its operations counts with the best move found.
+        """
 
         def solve(block: Block) -> None:
             runner, rows = block
@@ -87,13 +91,9 @@ class FeasibleResponse:
 
         moves = Moves(np.empty(values.shape), np.empty(len(values)), np.empty(len(values), bool))
         parallel_map(solve, list(self._blocks(values, using)))
-        for person in () if moves.proved.all() else np.flatnonzero(~moves.proved):
+        for person in () if moves.proved.all() else np.flatnonzero(~moves.proved).tolist():
             own = request.of(slice(person, person + 1))
-            general = self.solve_generally(card, values[person], scores[person], using, own)
-            no_worse = general.cost[0] <= moves.cost[person] * (1 + FINE_GAP)
-            moves.proved[person] = general.proved[0] and no_worse
-            if general.cost[0] < moves.cost[person]:
-                moves.values[person], moves.cost[person] = general.values[0], general.cost[0]
+            self._ask_for_more(card, values[person], scores[person], using, own, moves, person)
         # Where a cost is over a cutoff by less than the gap, only a search within the cutoff can tell.
         for cutoff in request.cutoffs:
             near = (moves.cost > cutoff) & (moves.cost < cutoff * (1 + 3 * FINE_GAP))
@@ -111,27 +111,37 @@ class FeasibleResponse:
     def forbidden_moves(self, design: Design) -> None:
         """These people make none."""
 
-    def solve_generally(
-        self, card: Scorecard, values: np.ndarray, score: float, using: str, request: Request
-    ) -> Moves:
-        """Solve for one person with SCIP, in the time that they have left.
+    def _ask_for_more(
+        self,
+        card: Scorecard,
+        values: np.ndarray,
+        score: float,
+        using: str,
+        request: Request,
+        moves: Moves,
+        row: int,
+    ) -> None:
+        """Improve or prove one person's row of `moves` with SCIP, in the time that they have left.
 
-        SCIP settles the discrete choices. Its tolerances are too loose for advice, so the search then
-        places whatever can move smoothly.
+        SCIP settles the discrete choices. Its tolerances are too loose for advice, so the search then places
+        whatever can move smoothly. If that fails, SCIP is asked to leave a margin, which can find a move but
+        proves nothing.
         """
-        old = np.array(values[None], order="C")
+        old, bound = np.array(values[None], order="C"), np.nan
         runner = next(self._blocks(old, using))[0]
         for excess in (0.0, SCIP_EXCESS):
             if request.time_left(0) <= 0:
-                break
+                return
             answer = self.ask_scip(card, values, score, using, request, excess)
             request.charge(0, answer.seconds)
-            if answer.cost == np.inf:
-                return Moves(old, np.array([np.inf]), np.array([answer.proved]))
-            moves = self._confirmed(card, runner, old, np.array([score]), request, answer.spots)
-            if np.isfinite(moves.cost[0]):
-                return Moves(moves.values, moves.cost, np.array([answer.proved]))
-        return Moves(old, np.array([np.inf]), np.array([False]))
+            bound = answer.cost if answer.proved and not excess else bound
+            if answer.spots is not None:
+                found = self._confirmed(card, runner, old, np.array([score]), request, answer.spots)
+                if found.cost[0] < moves.cost[row]:
+                    moves.values[row], moves.cost[row] = found.values[0], found.cost[0]
+            moves.proved[row] = np.isclose(moves.cost[row] ** 2, bound**2, 2 * FINE_GAP, SCIP_ERROR)
+            if moves.proved[row] or answer.spots is None:
+                return
 
     def ask_scip(
         self,

@@ -19,6 +19,7 @@ from upstep.spec.decimals import WHOLE_TOLERANCE
 from upstep.threads import POLL_SECONDS, result_of
 
 MAGNIFIED = 1000  # rules are scaled up, so that SCIP's tolerance cannot close the gap that stands for `<`
+FAINT = 1e-7  # of the steepest gain: SCIP may take a smaller one for zero, and then proves nothing
 
 # SCIP runs on one thread a process: its nonlinear helpers are not safe on several, and whoever waits for it
 # must be free to hear Ctrl-C.
@@ -62,12 +63,11 @@ def solve_with_scip(
             return Answer(np.inf, False, time.perf_counter() - start, time.perf_counter() - built)
         finally:
             running.clear()
+        settled = model.getStatus() in ("optimal", "gaplimit", "infeasible")
         cost, spots, end = np.inf, None, time.perf_counter()
         if model.getNSols():
             cost, spots = max(model.getObjVal(), 0.0) ** 0.5, program.spots()
-        return Answer(
-            cost, model.getStatus() in ("optimal", "gaplimit", "infeasible"), end - start, end - built, spots
-        )
+        return Answer(cost, settled and not program.has_faint_gains, end - start, end - built, spots)
 
     future = _THREADS.setdefault(os.getpid(), ThreadPoolExecutor(1, "scip")).submit(solve)
     try:
@@ -94,11 +94,12 @@ class _Program:
             own["low"] += inset * (own["open_low"] & (own["low"] != 0))
             own["high"] -= inset * (own["open_high"] & (own["high"] != 0))
         # SCIP's tolerances are absolute, so measure gains against the steepest.
-        steepness = (
-            np.abs(own["base"]) + np.abs(own["slope"]) / lever["scale"]
-            for own, lever in zip(self.segments, self.levers, strict=True)
-        )
-        self.gain_unit = max((float(own.max()) for own in steepness), default=0.0) or 1.0
+        gains = [np.empty(0)]
+        for own, lever in zip(self.segments, self.levers, strict=True):
+            gains.append(np.abs(own["base"]) + np.abs(own["slope"]) / lever["scale"])
+        steepness = np.concatenate(gains)
+        self.gain_unit = float(steepness.max(initial=0)) or 1.0
+        self.has_faint_gains = bool(((steepness > 0) & (steepness < FAINT * self.gain_unit)).any())
         self.positions: list[Any] = []
         self.units: list[Any] = []  # positions in cost units, which keep the quadratic well scaled
         self.switches: list[list[Any]] = []

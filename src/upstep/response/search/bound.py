@@ -1,17 +1,17 @@
-"""Why the search is right. Every move that it passes over fails a test in this file.
+"""Why the search is right. This file holds the tests by which a node is closed untried.
 
 At a price t, a move's *profit* is 2·t·gain − effort. Three things hold throughout:
 
 1. Every valid move that beats the best so far lies in an open node.
 2. A priced point has the most profit of any move in its node. It may be invalid, since pricing drops
-   constraints, but it never adds one.
+   constraints, but it never adds one. (Above the cap on programs' prices, add `_missed` to its gain.)
 3. The best move so far is valid, and meets the goal.
 
 So if even the priced point makes less profit than a move that is just good enough, the node holds no better
 move. Otherwise the difference is its *slack*, and a sweep can try all moves that give up no more than that.
 A split keeps (1), because its children cover their parent. A node that can be neither settled nor split
 leaves the result unproved. Which prices are tried, and where a node is split, decide only how soon the search
-ends.
+ends. Three other files pass over moves, and each says why it may: programs.py, paths.py and sweep.py.
 """
 
 import numpy as np
@@ -70,22 +70,39 @@ def keep(work: Workspace, point: Point, quantum: float) -> None:
 
 
 @inlined
+def _missed(work: Workspace, point: Point) -> float:
+    """Bound the gain that a point lacks because its programs were priced at the cap, and no higher.
+
+    At the cap c they had the most profit, so any other move gains at most (its effort − theirs) / 2c more.
+    Its cost is at most theirs plus the diameter.
+    """
+    if point.price <= work.price_cap:
+        return 0.0
+    return work.diameter * (2 * np.sqrt(point.effort) + work.diameter) / (2 * work.price_cap)
+
+
+@inlined
 def rules_out(work: Workspace, point: Point) -> bool:
     """Whether a priced point shows that its node holds nothing better than the best move so far."""
-    goal, under = work.goal, work.bracket.under
-    missed = 0.0
-    if point.price > work.price_cap:  # programs were priced lower, so they may have left this much gain
-        missed = work.diameter * (2 * np.sqrt(point.effort) + work.diameter) / (2 * work.price_cap)
-    if slack(goal, point.price, point.gain + missed, point.effort) < 0:
+    goal, gain = work.goal, point.gain + _missed(work, point)
+    if point.price >= TOP_PRICE and (gain if goal.cheapest else point.gain) < goal.least_gain:
         return True
-    if point.price < TOP_PRICE or is_over(goal, point):
-        return False
-    if goal.cheapest and point.gain + missed >= goal.least_gain:
-        # The need is too close to the most gain to call. That matters only if no cheaper move turns up.
-        price = min(under.price, work.price_cap)
-        least = under.effort + 2 * price * (goal.need - under.gain) if price >= 0 else 0.0
-        goal.open_effort = min(goal.open_effort, least)
-    return goal.cheapest or point.gain < goal.least_gain
+    return slack(goal, point.price, gain, point.effort) < 0
+
+
+@inlined
+def is_too_close(goal: Goal, point: Point) -> bool:
+    """Whether a point that does not rule out its node leaves it unclear if any move there meets the need."""
+    return goal.cheapest and point.price >= TOP_PRICE and point.gain < goal.need
+
+
+@inlined
+def leave_open(work: Workspace) -> None:
+    """Note the least effort in a node that is too close to call. It matters only if nothing is cheaper."""
+    goal, under = work.goal, work.bracket.under
+    price = min(under.price, work.price_cap)
+    least = under.effort + 2 * price * (goal.need - under.gain) if price >= 0 else 0.0
+    goal.open_effort = min(goal.open_effort, least)
 
 
 @inlined

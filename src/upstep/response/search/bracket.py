@@ -1,4 +1,4 @@
-"""Choose the prices to try, and the moment to split. These are heuristics: none can make an answer wrong.
+"""Choose the prices to try, and the moment to split. These are heuristics, and decide only the speed.
 
 The best bound is at the price where a node's points cross the goal. The bracket holds the nearest point on
 each side. Between kinks, gain is linear in the price and effort in its square, so a secant lands exactly.
@@ -15,7 +15,6 @@ from upstep.response.search.problem import Problem
 from upstep.response.search.workspace import Goal, Point, Workspace
 from upstep.response.tolerances import INSIDE, PROFIT_NOISE
 
-MOST_PRICES = 200
 PROGRAM_PRICE = 1e7  # the most that a quadratic program can bear, times its steepest slope
 # Shares of a point's effort, and of its node's slack: a point that misses the goal by less than both is split
 # at once, since a better price could gain too little.
@@ -81,7 +80,10 @@ def is_worth_splitting(problem: Problem, work: Workspace, point: Point) -> bool:
 
 @inlined
 def narrow(work: Workspace) -> bool:
-    """Move the latest point into the bracket, and pick the next price. Return whether it has closed."""
+    """Move the latest point into the bracket, and pick the next price. Return whether it has closed.
+
+    It has once the chord's price finds nothing better than its two points, so that both are the best there.
+    """
     goal, bracket, point = work.goal, work.bracket, work.point
     price, gain, effort, over = point.price, point.gain, point.effort, is_over(goal, point)
     progress = np.inf
@@ -93,7 +95,7 @@ def narrow(work: Workspace) -> bool:
     bracket.price, bracket.is_chord = _next_price(work, side, bracket.is_chord or over == bracket.was_over)
     bracket.last_price, bracket.last_gain, bracket.last_effort, bracket.was_over = price, gain, effort, over
     bracket.count += 1
-    return progress <= PROFIT_NOISE * (effort + price * abs(gain)) or bracket.count >= MOST_PRICES
+    return progress <= PROFIT_NOISE * (effort + price * abs(gain))
 
 
 @inlined

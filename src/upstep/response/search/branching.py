@@ -17,7 +17,7 @@ from upstep.response.search.flaws import (
     in_plan,
     unjoined,
 )
-from upstep.response.search.groups import enforce, is_listed, regroup
+from upstep.response.search.groups import enforce, is_in_diagram, regroup
 from upstep.response.search.points import is_counted
 from upstep.response.search.problem import Problem
 from upstep.response.search.workspace import NONE, UNCHOSEN, Box, Choice, Point, Workspace
@@ -87,9 +87,9 @@ def _split_on_clause(problem: Problem, work: Workspace, point: Point) -> None:
             if not work.enforced[other] and breaks(problem, work, other, point):
                 enforce(problem, work, other)
         regroup(problem, work)
-        if is_listed(problem, work, place) or clause.end_case - clause.first_case == 1:
+        if is_in_diagram(problem, work, place) or clause.end_case - clause.first_case == 1:
             return  # pricing now keeps it, so the node is simply tried again
-    if is_listed(problem, work, place) or work.top + clause.end_case - clause.first_case >= work.depth:
+    if is_in_diagram(problem, work, place) or work.top + clause.end_case - clause.first_case >= work.depth:
         give_up(work)
     elif case == UNCHOSEN:
         _split_on_cases(problem, work, place)

@@ -25,6 +25,8 @@ from upstep.response.search.workspace import (
 )
 from upstep.response.tolerances import SUM_NOISE
 
+BUILDING_SHARE = 0.4  # of the work on a person by the end of this turn: the most that one diagram may take
+
 
 @helper
 def build(problem: Problem, work: Workspace, group: Group) -> bool:
@@ -37,17 +39,20 @@ def build(problem: Problem, work: Workspace, group: Group) -> bool:
     root = first = store.vertex_count
     store.vertex_count += 1
     tried = width = still_open = 0
-    opened, most = group.first_clause, work.most_edges
+    opened, deadline = group.first_clause, work.operations + BUILDING_SHARE * work.turn_ends
     for rank in range(group.first, group.end):
         last_width, layer, end = width, store.layers[rank], store.vertex_count
-        if not _list_options(work, rank, most - tried):
+        if not _list_options(work, rank, GROUP_EDGES - tried):
             return False
         still_open, opened = _open_clauses(problem, work, group, rank, still_open, opened)
         width, still_open = _write_checks(problem, work, rank, still_open)
         edges = max(end - first, 1) * (layer.end_option - layer.first_option)
         tried += edges
         work.operations += (4 + width) * edges + 40
-        if tried > most or not _add_layer(problem, work, rank, first, last_width, width):
+        if tried > GROUP_EDGES or work.operations > deadline:
+            work.operations -= (4 + width) * edges  # which are never tried
+            return False
+        if not _add_layer(problem, work, rank, first, last_width, width):
             return False
         first = end
     # After the last lever no clause is open, so there is one state, or none if no move is valid.

@@ -12,7 +12,7 @@ from upstep.response.jit import inlined, kernel
 from upstep.response.memory import row_of
 from upstep.response.search.bound import is_proved, set_bar
 from upstep.response.search.bracket import first_price
-from upstep.response.search.groups import allow_larger_diagrams, start_groups
+from upstep.response.search.groups import MOST_STEPS, count_in_diagrams, limit_steps, regroup, start_groups
 from upstep.response.search.node import step
 from upstep.response.search.person import lay_out, make_move
 from upstep.response.search.problem import Problem
@@ -21,6 +21,7 @@ from upstep.response.search.workspace import NONE, UNCHOSEN, Workspace
 from upstep.response.tolerances import EXACT_GAP, FAR, FINE_GAP
 
 PAUSE_AFTER = 3e6  # operations, which take some milliseconds
+PROGRAMS_TURN, DIAGRAMS_TURN = 2.0, 1.6  # each lasts until the work on the person has grown by this factor
 
 START, NEXT_PERSON, GO_ON, ABANDON, FINISHED = range(5)
 
@@ -90,10 +91,35 @@ def _work_until_pause(problem: Problem, work: Workspace, max_operations: float, 
         if work.operations > work.next_pause:
             work.next_pause = work.operations + PAUSE_AFTER
             return False
-        if between_nodes and allow_larger_diagrams(problem, work):
-            _plant(problem, work, work.nodes[0].price, pinned)  # the best move so far stands
+        if work.operations > work.turn_ends and (between_nodes or work.second_root != NONE):
+            _change_turns(problem, work, pinned)
         step(problem, work)
+        if work.top < work.second_root:
+            work.top = -1
     return True
+
+
+@inlined
+def _change_turns(problem: Problem, work: Workspace, pinned: bool) -> None:
+    """Give the next turn to diagrams, or back to programs. The best move so far serves both.
+
+    Diagrams search a second tree, from a root on top of the stack. If that is settled, so is the person.
+    Otherwise it is dropped, and the programs go on where they were.
+    """
+    before, to_diagrams = (
+        count_in_diagrams(problem, work),
+        work.second_root == NONE and work.top + 1 < work.depth,
+    )
+    if work.second_root != NONE:
+        work.top, work.second_root, work.bracket.count = work.second_root - 1, NONE, 0
+    if limit_steps(problem, work, MOST_STEPS if to_diagrams else work.few_steps):
+        regroup(problem, work)
+    if to_diagrams and count_in_diagrams(problem, work) > before:
+        work.second_root = work.top + 1
+        _plant(problem, work, work.nodes[0].price, pinned)
+    elif to_diagrams and limit_steps(problem, work, work.few_steps):
+        regroup(problem, work)
+    work.turn_ends = work.operations * (PROGRAMS_TURN if work.second_root == NONE else DIAGRAMS_TURN)
 
 
 @inlined
@@ -110,7 +136,8 @@ def _start(problem: Problem, work: Workspace, batch: Batch, gap: float, pinned: 
     goal.gap = max(FINE_GAP if fine > 1 else EXACT_GAP, gap)
     set_bar(work, budget, problem.quantum)
     work.operations, work.next_pause = 20.0 * problem.lever_count, PAUSE_AFTER
-    work.top, work.bracket.count = -1, 0
+    work.top, work.second_root, work.bracket.count = -1, NONE, 0
+    work.turn_ends = work.operations + work.first_turn
     if most < goal.need or not (most > 0 or goal.cheapest):
         return
     start_groups(problem, work)
@@ -119,13 +146,14 @@ def _start(problem: Problem, work: Workspace, batch: Batch, gap: float, pinned: 
 
 @inlined
 def _plant(problem: Problem, work: Workspace, price: float, pinned: bool) -> None:
-    """Make the root the only node."""
-    work.top, work.nodes[0].price, work.nodes[0].plan = 0, price, NONE
+    """Put a root on the stack: a node that holds every move."""
+    work.top += 1
+    work.nodes[work.top].price, work.nodes[work.top].plan = price, NONE
     for place in range(problem.clause_count):
-        work.chosen[0][place] = UNCHOSEN
+        work.chosen[work.top][place] = UNCHOSEN
     limited = work.goal.max_changes < work.levers or work.plans > 0
     for index in range(work.levers):
-        choice, box, spot = work.choices[index], work.boxes[0][index], work.pinned[index]
+        choice, box, spot = work.choices[index], work.boxes[work.top][index], work.pinned[index]
         box.low, box.high, box.first, box.last, box.counted = -FAR, FAR, choice.first, choice.last, False
         if pinned:
             box.first = box.last = spot.segment

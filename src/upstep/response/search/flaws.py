@@ -3,7 +3,7 @@
 import numpy as np
 
 from upstep.response.jit import helper, inlined
-from upstep.response.search.groups import applies, is_listed
+from upstep.response.search.groups import applies, is_in_diagram
 from upstep.response.search.person import term_at, value_at
 from upstep.response.search.points import effort_at, extent, gain_at, is_counted, moved, rise_at
 from upstep.response.search.problem import LINEAR, Problem
@@ -49,7 +49,9 @@ def has_flaw(problem: Problem, work: Workspace, point: Point) -> bool:
             coarsest = index
     if coarsest != NONE:
         return flag(work, FRACTION, coarsest, point, point)
-    return work.judges_ties and _rounds_to_denial(problem, work, point) and _flag_open_choice(work, point)
+    if work.judges_ties and _rounds_to_denial(problem, work, point):
+        return flag_open_choice(work, point, False) or flag(work, DENIED, 0, point, point)
+    return False
 
 
 @inlined
@@ -83,7 +85,7 @@ def broken_row(problem: Problem, work: Workspace, place: int, case: int, point: 
 @inlined
 def _was_solved(problem: Problem, work: Workspace, place: int, case: int, row: int) -> bool:
     in_program = case == work.chosen[work.top][place] and unjoined(problem, work, row) == NONE
-    return in_program or is_listed(problem, work, place)
+    return in_program or is_in_diagram(problem, work, place)
 
 
 @inlined
@@ -114,7 +116,7 @@ def _repeats(problem: Problem, work: Workspace, plan: int, point: Point) -> bool
 
 @inlined
 def _changes_too_many(work: Workspace, point: Point) -> bool:
-    """If so, flag the dearest change that the node does not count yet."""
+    """If so, flag the dearest uncounted change. There is one, or pricing would have refused the node."""
     changes, dearest, most = 0, NONE, -1.0
     for index in range(work.levers):
         choice, spot = work.choices[index], point.spots[index]
@@ -143,14 +145,16 @@ def _rounds_to_denial(problem: Problem, work: Workspace, point: Point) -> bool:
     return point.gain >= work.goal.need and score + work.intercept < work.margin
 
 
-@inlined
-def _flag_open_choice(work: Workspace, point: Point) -> bool:
+@helper
+def flag_open_choice(work: Workspace, point: Point, only_joint: bool) -> bool:
+    """Return whether the top node leaves any discrete choice open, and if so flag it."""
     for index in range(work.levers):
-        box = work.boxes[work.top][index]
+        choice, box = work.choices[index], work.boxes[work.top][index]
         low, high = extent(work, box)
-        if box.first < box.last or (work.choices[index].whole and low < high):
+        in_program = choice.joint and choice.counts and not choice.in_diagram
+        if (box.first < box.last or (choice.whole and low < high)) and (in_program or not only_joint):
             return flag(work, SEGMENTS if box.first < box.last else FRACTION, index, point, point)
-    return flag(work, DENIED, 0, point, point)
+    return False
 
 
 @inlined
@@ -165,7 +169,7 @@ def has_jump(work: Workspace, under: Point, over: Point) -> bool:
             kind = COUNT
         elif low.segment != high.segment:
             kind = SEGMENTS
-        elif low.position != high.position and choice.whole and (choice.listed or not choice.joint):
+        elif low.position != high.position and choice.whole and (choice.in_diagram or not choice.joint):
             kind = STEPS
         else:
             continue

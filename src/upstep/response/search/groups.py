@@ -5,26 +5,25 @@ the levers that enforced clauses join form a *group*. Most rules never bind, so 
 the rules join every feature to every other.
 
 A group of stepped levers can be priced exactly, by a diagram, or with its steps taken in part, by a program.
-Where the diagram would be large, the program is quicker for most people, but it can leave exponentially many
-nodes. So diagrams start small, and may grow as the work on a person does.
+A diagram can be exponentially large, and a program can leave exponentially many nodes. Nothing tells in
+advance which is worse, so the two take turns of growing length; see driver.py. Only levers with very few
+steps are in diagrams during both.
 """
 
 import numpy as np
 
 from upstep.response.jit import helper, inlined
 from upstep.response.search.problem import FOLLOWER_CURVE, Problem
-from upstep.response.search.workspace import GROUP_EDGES, NONE, Choice, Group, Workspace
+from upstep.response.search.workspace import NONE, Choice, Group, Workspace
 
-GROWTH = 8  # of the largest diagram, and of the work after which it grows again
-OPERATIONS_AN_EDGE = 4
 MOST_STEPS = 500  # of a lever in a diagram
 
 
 @inlined
 def start_groups(problem: Problem, work: Workspace) -> None:
     """Forget the last person's groups."""
-    work.most_edges, work.group_count, work.diameter, any_enforced = work.first_edges, 0, 0.0, False
-    _limit_steps(problem, work, work.first_steps)
+    work.group_count, work.diameter, any_enforced = 0, 0.0, False
+    limit_steps(problem, work, work.few_steps)
     for place in range(problem.clause_count):
         clause, work.enforced[place] = problem.clauses[place], False
         # Rationing, which bounds the number of changes, cannot see into groups.
@@ -36,38 +35,25 @@ def start_groups(problem: Problem, work: Workspace) -> None:
         regroup(problem, work)
 
 
-@inlined
-def allow_larger_diagrams(problem: Problem, work: Workspace) -> bool:
-    """Do so if it is time. Return whether the search should then start again from the root."""
-    if work.operations <= OPERATIONS_AN_EDGE * work.most_edges or work.most_edges >= GROUP_EDGES:
-        return False
-    work.most_edges = min(GROWTH * work.most_edges, GROUP_EDGES)
-    if not _limit_steps(problem, work, MOST_STEPS):
-        return False
-    before = _count_listed(problem, work)
-    regroup(problem, work)
-    return _count_listed(problem, work) > before
-
-
-@inlined
-def _limit_steps(problem: Problem, work: Workspace, most: int) -> bool:
-    """Keep levers with more steps out of diagrams. Return whether that lets in one that is in a group."""
-    lets_in = False
+@helper
+def limit_steps(problem: Problem, work: Workspace, most: int) -> bool:
+    """Keep just the levers with more steps out of diagrams. Return whether that changes one in a group."""
+    changes = False
     for index in range(problem.linked):
         choice = work.choices[index]
         steps = work.segments[choice.last].high - work.segments[choice.first].low
         # A follower pays nothing for distance, so its window would hold every step.
-        too_wide = not choice.whole or steps > (most if choice.counts else work.first_steps)
-        lets_in |= choice.degree > 0 and choice.too_wide and not too_wide
+        too_wide = not choice.whole or steps > (most if choice.counts else work.few_steps)
+        changes |= choice.degree > 0 and choice.too_wide != too_wide
         choice.too_wide = too_wide
-    return lets_in
+    return changes
 
 
 @inlined
-def _count_listed(problem: Problem, work: Workspace) -> int:
+def count_in_diagrams(problem: Problem, work: Workspace) -> int:
     count = 0
     for index in range(problem.linked):
-        count += work.choices[index].listed
+        count += work.choices[index].in_diagram
     return count
 
 
@@ -87,9 +73,11 @@ def enforce(problem: Problem, work: Workspace, place: int) -> None:
 
 
 @inlined
-def is_listed(problem: Problem, work: Workspace, place: int) -> bool:
+def is_in_diagram(problem: Problem, work: Workspace, place: int) -> bool:
     """Whether a diagram keeps this clause."""
-    return work.enforced[place] and work.choices[problem.members[problem.clauses[place].first_member]].listed
+    return (
+        work.enforced[place] and work.choices[problem.members[problem.clauses[place].first_member]].in_diagram
+    )
 
 
 @helper
@@ -97,7 +85,7 @@ def regroup(problem: Problem, work: Workspace) -> None:
     """Find the groups, and how each is to be priced."""
     for index in range(problem.linked):
         choice = work.choices[index]
-        choice.group, choice.opened, choice.listed, choice.joint = NONE, 0, False, False
+        choice.group, choice.opened, choice.in_diagram, choice.joint = NONE, 0, False, False
     for place in range(problem.clause_count):
         work.seen[place] = False
     work.diagrams.edge_count = work.diagrams.option_count = work.diagrams.vertex_count = 0
@@ -151,17 +139,17 @@ def _fit(choice: Choice) -> int:
 
 @inlined
 def _set_up(problem: Problem, work: Workspace, group: Group) -> None:
-    """List a group unless one of its levers is too wide. Otherwise write its program's curvature."""
-    group.correlated, group.listed = False, True
+    """Give a group a diagram, or else write its program's curvature."""
+    group.correlated, group.in_diagram = False, True
     for rank in range(group.first, group.end):
         choice = work.choices[work.order[rank]]
         group.correlated |= choice.lever < problem.correlated
-        group.listed &= not choice.too_wide
-    group.listed &= not group.correlated
+        group.in_diagram &= not choice.too_wide
+    group.in_diagram &= not group.correlated
     for rank in range(group.first, group.end):
         index = work.order[rank]
-        work.choices[index].listed = work.choices[index].joint = group.listed
-        if group.listed:
+        work.choices[index].in_diagram = work.choices[index].joint = group.in_diagram
+        if group.in_diagram:
             continue
         curvature, inverse = work.program.curvature[rank], work.program.inverse[rank]
         for other in range(group.first, group.end):

@@ -6,7 +6,7 @@ vertex with as many changes. So moves that tie count once.
 
 from upstep.response.jit import helper, inlined
 from upstep.response.search.diagram import mix, table_size
-from upstep.response.search.points import add_up, effort_at, gain_at, moved
+from upstep.response.search.points import add_up, effort_at, gain_at, uses_a_change
 from upstep.response.search.problem import Problem
 from upstep.response.search.workspace import MOST_LABELS, NONE, Label, Labels, Point, Workspace
 from upstep.response.tolerances import PROFIT_NOISE
@@ -32,8 +32,9 @@ def vary(work: Workspace, parent: int, index: int, segment: int, position: float
     new.gain = old.gain + (gain_at(here, position) - gain_at(home, spot.position))
     new.effort = old.effort + (effort_at(choice, here, position) - effort_at(choice, home, spot.position))
     new.changes = old.changes
-    if choice.counts and work.goal.max_changes < work.levers:
-        new.changes += moved(choice, new.spot) - moved(choice, spot)
+    if work.goal.max_changes < work.levers:
+        box = work.boxes[work.top][index]
+        new.changes += uses_a_change(choice, box, new.spot) - uses_a_change(choice, box, spot)
     return new
 
 
@@ -88,7 +89,8 @@ def admit(work: Workspace, new: Label) -> None:
         if other.vertex == new.vertex and other.changes == new.changes:
             stays = _is_as_good(other, new)
             if stays or _is_as_good(new, other):
-                # The survivor answers for both, so it takes the hopeful side of each.
+                # The survivor answers for both, so it takes the hopeful side of each. Any way to finish
+                # the other finishes it too, as a move of this node that is at least as good.
                 gain, loss, new.chain = max(new.gain, other.gain), min(new.loss, other.loss), other.chain
                 if not stays:
                     labels.items[rival] = new

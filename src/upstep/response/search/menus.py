@@ -17,7 +17,7 @@ from upstep.response.search.labels import (
     vary,
 )
 from upstep.response.search.paths import measure_paths
-from upstep.response.search.points import is_counted, peak
+from upstep.response.search.points import peak
 from upstep.response.search.problem import Problem
 from upstep.response.search.quadratic import SOLVED
 from upstep.response.search.workspace import NONE, Goal, Group, Label, Menu, Point, Workspace
@@ -40,9 +40,9 @@ def write_menus(problem: Problem, work: Workspace, point: Point) -> int:
     labels, menus, count = work.labels, work.labels.menus, 0
     for index in range(work.levers):
         choice = work.choices[index]
-        leads = not choice.listed or choice.rank == work.groups[choice.group].first
+        leads = not choice.in_diagram or choice.rank == work.groups[choice.group].first
         if leads and follows(labels, choice.least_loss):
-            if choice.listed:
+            if choice.in_diagram:
                 fits = _list_paths(problem, work, work.groups[choice.group], point)
             else:
                 fits = _list_spots(work, index, point)
@@ -87,7 +87,9 @@ def _rate(menu: Menu) -> float:
 def _list_spots(work: Workspace, index: int, point: Point) -> bool:
     """List a lever's spots that lose no more than the allowance. Return False if they are too many.
 
-    Under `max_changes`, a change also loses the profit of the best one that it would push out.
+    Under `max_changes`, a change also loses the profit of the best one that it would push out. That never
+    overstates a move's loss: while this fee is above zero the point has no change to spare, so a move's fees
+    add up to at most zero. Levers in diagrams pay none, which only leaves the others fewer changes.
     """
     labels, choice, box, spot = (
         work.labels,
@@ -95,8 +97,7 @@ def _list_spots(work: Workspace, index: int, point: Point) -> bool:
         work.boxes[work.top][index],
         point.spots[index],
     )
-    fee = 0.0 if is_counted(choice, box) else work.change_price
-    labels.first, choice.least_loss = labels.count, np.inf
+    fee, labels.first, choice.least_loss = work.change_price, labels.count, np.inf
     for place in range(box.first, box.last + 1):
         segment = work.segments[place]
         low, high = max(box.low, segment.low), min(box.high, segment.high)

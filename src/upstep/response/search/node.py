@@ -1,10 +1,10 @@
 """One step of the search: price the top node once, and then close it, split it or pick its next price."""
 
 from upstep.response.jit import helper, inlined
-from upstep.response.search.bound import beats, is_optimal, keep, rules_out
+from upstep.response.search.bound import beats, is_optimal, is_too_close, keep, leave_open, rules_out
 from upstep.response.search.bracket import blend, is_near, is_worth_splitting, narrow, start_bracket
 from upstep.response.search.branching import drop_from_plan, give_up, split
-from upstep.response.search.flaws import FRACTION, SEGMENTS, flag, has_flaw, has_jump
+from upstep.response.search.flaws import FRACTION, SEGMENTS, flag, flag_open_choice, has_flaw, has_jump
 from upstep.response.search.pricing import REGROUPED, price_node
 from upstep.response.search.problem import Problem
 from upstep.response.search.programs import write_programs
@@ -19,6 +19,8 @@ JUMP = 2  # the goal lies in a jump between the bracket's two points
 UNSURE = 3  # the arithmetic failed
 START_AGAIN = 4  # its groups have changed
 NEXT_PRICE = 5
+
+MOST_PRICES = 200  # for one node
 
 
 @inlined
@@ -74,6 +76,11 @@ def _visit(problem: Problem, work: Workspace, point: Point) -> int:
             return CLOSE if status == INFEASIBLE else START_AGAIN if status == REGROUPED else UNSURE
         if rules_out(work, point):
             return CLOSE
+        if is_too_close(work.goal, point):
+            if flag_open_choice(work, point, True):
+                return SPLIT
+            leave_open(work)
+            return CLOSE
     if point.price > 0:
         work.nodes[work.top].price = point.price
 
@@ -92,11 +99,13 @@ def _narrowed(work: Workspace) -> int:
     """Put the latest point in the bracket, and return a verdict."""
     bracket = work.bracket
     if not narrow(work):
-        return NEXT_PRICE
+        return NEXT_PRICE if bracket.count < MOST_PRICES else UNSURE
     if min(bracket.under.price, bracket.over.price) < 0:
         return UNSURE
-    bracket.blend = not has_jump(work, bracket.under, bracket.over)
-    return NEXT_PRICE if bracket.blend else JUMP
+    if has_jump(work, bracket.under, bracket.over):
+        return JUMP
+    bracket.blend = True
+    return NEXT_PRICE
 
 
 @helper

@@ -31,7 +31,7 @@ def lay_out(problem: Problem, work: Workspace, frozen: Vector[bool], budget: flo
             choice.last, choice.curve = work.segment_count - 1, lever.curve
             choice.whole, choice.counts = lever.whole, not lever.follower
             choice.degree, choice.group, choice.window_low, choice.window_high = 0, NONE, FAR, -FAR
-            choice.listed = choice.joint = False
+            choice.in_diagram = choice.joint = False
             most += best
             fine += lever.fine
             work.levers += 1

@@ -46,6 +46,12 @@ def is_counted(choice: Choice, box: Box) -> bool:
 
 
 @inlined
+def uses_a_change(choice: Choice, box: Box, spot: Spot) -> bool:
+    """Whether a spot counts toward `max_changes` in a node. A counted lever does even where it stays."""
+    return choice.counts and (moved(choice, spot) or is_counted(choice, box))
+
+
+@inlined
 def extent(work: Workspace, box: Box) -> tuple[float, float]:
     """Return the lowest and highest position in a box."""
     return max(box.low, work.segments[box.first].low), min(box.high, work.segments[box.last].high)

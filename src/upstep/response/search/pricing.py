@@ -31,10 +31,10 @@ def price_node(problem: Problem, work: Workspace, point: Point) -> int:
         group = work.groups[place]
         status = (
             price_by_diagram(problem, work, group, point)
-            if group.listed
+            if group.in_diagram
             else price_by_program(problem, work, group, point)
         )
-        if status == STUCK and group.listed:
+        if status == STUCK and group.in_diagram:
             work.choices[work.order[group.first]].too_wide = True
             regroup(problem, work)
             return REGROUPED
@@ -87,18 +87,18 @@ def _ration(work: Workspace, point: Point) -> bool:
     for index in range(work.levers):
         choice, counted = choices[index], is_counted(choices[index], boxes[index])
         spare -= choice.counts and counted
-        choice.rationed = choice.counts and not (counted or choice.joint)
+        choice.held_back = choice.counts and not (counted or choice.joint)
     for turn in range(spare + 1):
         best, most = NONE, 0.0
         for index in range(work.levers):
-            if choices[index].rationed and choices[index].top > most:
+            if choices[index].held_back and choices[index].top > most:
                 best, most = index, choices[index].top
         if best == NONE or turn == spare:
             work.change_price = most
             break
-        choices[best].rationed = False
+        choices[best].held_back = False
         work.operations += work.levers
     for index in range(work.levers):
-        if choices[index].rationed:
+        if choices[index].held_back:
             point.spots[index].position, point.spots[index].segment = 0.0, choices[index].stay
     return spare >= 0

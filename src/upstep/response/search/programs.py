@@ -27,7 +27,7 @@ def write_programs(problem: Problem, work: Workspace) -> None:
     for place in range(work.group_count):
         group = work.groups[place]
         group.first_row = group.end_row = rows
-        if not group.listed:
+        if not group.in_diagram:
             _gather_rows(problem, work, group)
             for _ in range(2):
                 _presolve(problem, work, group)
@@ -75,11 +75,11 @@ def _narrow(problem: Problem, work: Workspace, boxes: Vector[Box], term: Term, h
 
 @inlined
 def _presolve(problem: Problem, work: Workspace, group: Group) -> None:
-    """Narrow stepped levers to what the listed rows allow, and drop the rows that cannot break."""
+    """Narrow stepped levers to what the program's rows allow, and drop the rows that cannot break."""
     boxes, end = work.boxes[work.top], group.end_row
     group.end_row = group.first_row
-    for listed in range(group.first_row, end):
-        place = work.program_rows[listed]
+    for slot in range(group.first_row, end):
+        place = work.program_rows[slot]
         row, least, most = problem.rows[place], 0.0, 0.0
         for index in range(row.first_term, row.end_term):
             term = problem.terms[index]
@@ -106,9 +106,9 @@ def _write_program(problem: Problem, work: Workspace, group: Group) -> None:
     boxes, program = work.boxes[work.top], work.program
     for rank in range(group.first, group.end):
         work.choices[work.order[rank]].joint = work.order[rank] < problem.correlated
-    for listed in range(group.first_row, group.end_row):
-        row, factors = problem.rows[work.program_rows[listed]], program.factors[listed]
-        limit = work.headroom[work.program_rows[listed]]
+    for slot in range(group.first_row, group.end_row):
+        row, factors = problem.rows[work.program_rows[slot]], program.factors[slot]
+        limit = work.headroom[work.program_rows[slot]]
         for rank in range(group.first, group.end):
             factors[rank] = 0.0
         for index in range(row.first_term, row.end_term):
@@ -121,7 +121,7 @@ def _write_program(problem: Problem, work: Workspace, group: Group) -> None:
             if not choice.joint:
                 low, high = extent(work, box)
                 limit -= min(term.rise * low, term.rise * high)
-        program.constraints[listed].limit = limit
+        program.constraints[slot].limit = limit
     for rank in range(group.first, group.end):
         index, variable = work.order[rank], program.variables[rank]
         choice, scale = work.choices[index], problem.levers[index].scale

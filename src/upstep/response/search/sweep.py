@@ -22,7 +22,7 @@ from upstep.response.search.labels import (
     write_out,
 )
 from upstep.response.search.menus import surplus, write_menus
-from upstep.response.search.points import moved
+from upstep.response.search.points import uses_a_change
 from upstep.response.search.problem import Problem
 from upstep.response.search.workspace import NONE, Point, Workspace
 
@@ -34,13 +34,16 @@ MOST_OPERATIONS = 2e7  # for one sweep, which cannot be paused
 
 @inlined
 def sweep(problem: Problem, work: Workspace, point: Point, jump: float) -> int:
-    """Search around the latest priced point. `jump` is the effort between the bracket's two points."""
+    """Search around a point, which must be the latest priced: losses are measured from what that left.
+
+    `jump` is the effort between the bracket's two points.
+    """
     labels, goal, root = work.labels, work.goal, work.labels.items[ROOT]
     root.gain, root.effort, root.loss, root.changes, root.parent = point.gain, point.effort, 0.0, 0, NONE
     labels.spare_changes, labels.deadline = goal.max_changes, work.operations + MOST_OPERATIONS
     for index in range(work.levers):
         choice = work.choices[index]
-        labels.spare_changes -= choice.counts and moved(choice, point.spots[index])
+        labels.spare_changes -= uses_a_change(choice, work.boxes[work.top][index], point.spots[index])
         choice.least_loss = 0.0
         if not _is_stepped(work, index):
             return TOO_LARGE
@@ -59,7 +62,7 @@ def sweep(problem: Problem, work: Workspace, point: Point, jump: float) -> int:
 def _is_stepped(work: Workspace, index: int) -> bool:
     choice, box = work.choices[index], work.boxes[work.top][index]
     if choice.whole:
-        return choice.listed or not choice.joint
+        return choice.in_diagram or not choice.joint
     smooth = choice.joint
     for place in range(box.first, box.last + 1):
         smooth |= max(box.low, work.segments[place].low) < min(box.high, work.segments[place].high)

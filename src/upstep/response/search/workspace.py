@@ -11,8 +11,8 @@ from upstep.response.search.quadratic import Program, program_memory
 UNCHOSEN, NONE = -1, -1
 # Past these sizes a diagram or a sweep is given up, and the node is split instead.
 MOST_EDGES, MOST_STATE_CELLS, MOST_LABELS = 2**20, 2**16, 2**17
-GROUP_EDGES = MOST_EDGES // 4
-FIRST_EDGES, FIRST_STEPS = 2000, 2  # the most in the diagrams that a person starts with, and in their levers
+GROUP_EDGES = MOST_EDGES // 4  # the most in one diagram; the store is emptied once less than this is free
+FIRST_TURN, FEW_STEPS = 8000, 2  # see groups.py
 
 
 class Segment(Record):
@@ -52,11 +52,11 @@ class Choice(Record):
     window_low: float  # the positions that its diagram holds
     window_high: float
     too_wide: bool  # for a diagram, so far
-    listed: bool  # its group is priced by a diagram
+    in_diagram: bool  # its group is priced by a diagram
     joint: bool  # at the current node it is priced with its group, by a diagram or a program
     # At the latest price:
     top: float  # the most profit that it could make alone
-    rationed: bool  # it stays, because max_changes went to others
+    held_back: bool  # it stays, because max_changes went to others
     least_loss: float  # of any other spot, or of any other path of the group that it leads
 
 
@@ -65,9 +65,9 @@ class Box(Record):
 
     low: float
     high: float
-    first: int
+    first: int  # its segments, both ends included
     last: int
-    counted: bool  # moves that leave it unchanged belong to another node
+    counted: bool  # it uses up a change. It may still stay, but another node answers for such moves
 
 
 class Node(Record):
@@ -140,7 +140,7 @@ class Group(Record):
     first_row: int  # in the program
     end_row: int
     correlated: bool
-    listed: bool
+    in_diagram: bool
     root: int  # of its diagram, or NONE until that is built
     sink: int
 
@@ -257,14 +257,15 @@ class Workspace(Record):
     # The stack of nodes that are still open.
     top: int
     depth: int
+    second_root: int  # where the tree of the diagrams' turn starts, or NONE outside one
     nodes: Vector[Node]
     boxes: Vector[Vector[Box]]
     chosen: Vector[Vector[int]]  # for each clause, the case that the node holds to, or UNCHOSEN
     # The clauses that pricing knows of. This only grows, and is the same for all nodes.
     enforced: Vector[bool]
-    most_edges: int  # that one diagram may try
-    first_edges: int
-    first_steps: int
+    turn_ends: float  # in operations
+    first_turn: float
+    few_steps: int
     group_count: int
     groups: Vector[Group]
     order: Vector[int]
@@ -292,6 +293,11 @@ class Workspace(Record):
 
 
 def workspace(problem: Memory[Problem]) -> Memory[Workspace]:
+    """Allocate a workspace. Pages that are never touched cost no memory.
+
+    A lever has at most a segment for each piece and target, and one to stay in. The stack, the diagrams and
+    the labels are checked as they fill.
+    """
     sizes = {name: len(array) for name, array in problem.arrays.items()}
     levers, clauses, rows = sizes["levers"], sizes["clauses"], sizes["rows"]
     linked = int(problem.fields["linked"])
@@ -307,8 +313,8 @@ def workspace(problem: Memory[Problem]) -> Memory[Workspace]:
         boxes=(depth, levers),
         chosen=(depth, clauses),
         enforced=clauses,
-        first_edges=FIRST_EDGES,
-        first_steps=FIRST_STEPS,
+        first_turn=FIRST_TURN,
+        few_steps=FEW_STEPS,
         groups=linked,
         order=linked,
         grouped=clauses,
