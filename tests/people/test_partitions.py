@@ -130,7 +130,9 @@ def test_more_alternatives_take_no_more_memory(tmp_path, monkeypatch):
     peaks = []
     for alternatives in (1, 5):
         tracemalloc.start()
-        policy.write_flipsets(tmp_path / "in.parquet", tmp_path / "out.csv", alternatives=alternatives)
+        policy.write_flipsets(
+            tmp_path / "in.parquet", tmp_path / "out.csv", alternatives=alternatives, n_jobs=1
+        )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 2 * peaks[0]

@@ -10,8 +10,8 @@ from upstep.response.search.quadratic import Program, program_memory
 
 UNCHOSEN, NONE = -1, -1
 # Past these sizes a diagram or a sweep is given up, and the node is split instead.
-MOST_EDGES, MOST_STATE_CELLS, MOST_LABELS = 2**20, 2**16, 2**17
-GROUP_EDGES = MOST_EDGES // 4  # the most in one diagram; the store is emptied once less than this is free
+MOST_EDGES, MOST_STATE_CELLS, MOST_LABELS = 2**18, 2**16, 2**16
+GROUP_EDGES = MOST_EDGES // 2  # the most in one diagram; the store is emptied once less than this is free
 FIRST_TURN, FEW_STEPS = 8000, 2  # see groups.py
 
 
