@@ -22,6 +22,7 @@ from upstep.response.tolerances import EXACT_GAP, FAR, FINE_GAP
 
 PAUSE_AFTER = 3e6  # operations, which take some milliseconds
 PROGRAMS_TURN, DIAGRAMS_TURN = 2.0, 1.6  # each lasts until the work on the person has grown by this factor
+LONG_TURN = 16.0  # for programs, if some group needed one in the diagrams' turn too, which rules out a sweep
 
 START, NEXT_PERSON, GO_ON, ABANDON, FINISHED = range(5)
 
@@ -110,7 +111,10 @@ def _change_turns(problem: Problem, work: Workspace, pinned: bool) -> None:
         count_in_diagrams(problem, work),
         work.second_root == NONE and work.top + 1 < work.depth,
     )
+    programs_turn = PROGRAMS_TURN
     if work.second_root != NONE:
+        if before < work.groups[work.group_count - 1].end:
+            programs_turn = LONG_TURN
         work.top, work.second_root, work.bracket.count = work.second_root - 1, NONE, 0
     if limit_steps(problem, work, MOST_STEPS if to_diagrams else work.few_steps):
         regroup(problem, work)
@@ -119,7 +123,7 @@ def _change_turns(problem: Problem, work: Workspace, pinned: bool) -> None:
         _plant(problem, work, work.nodes[0].price, pinned)
     elif to_diagrams and limit_steps(problem, work, work.few_steps):
         regroup(problem, work)
-    work.turn_ends = work.operations * (PROGRAMS_TURN if work.second_root == NONE else DIAGRAMS_TURN)
+    work.turn_ends = work.operations * (programs_turn if work.second_root == NONE else DIAGRAMS_TURN)
 
 
 @inlined
