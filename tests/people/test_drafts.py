@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from upstep import Policy, Spec, StrategicClassifier, draft_spec
+from upstep import Policy, Spec, StrategicClassifier, baselines, draft_spec
 
 
 @pytest.mark.parametrize("saves", [1, 2])
@@ -83,3 +83,15 @@ def test_rare_and_new_categories_share_a_weight_unless_the_spec_names_them(loans
     }
     assert len(scores) == 1
     assert np.isfinite(scores.pop())
+
+
+def test_a_model_holds_nobodys_own_median_or_decile():
+    amounts = np.random.default_rng(0).lognormal(3, 1, 501)
+    table = pl.DataFrame({"debt": [*amounts, *[None] * 20], "good": [0, 1] * 260 + [1]})
+    features = {"debt": {"role": "improvable", "disclose_cost": 1}}
+    policy = baselines.logistic_regression(Spec(label="good", favorable=1, features=features), table)
+    disclosed, edges = policy.spec.features["debt"].disclose_value, policy.reference.features["debt"].edges
+    assert not np.isin([disclosed, *edges], amounts).any()
+    assert not np.isin(policy.reference.band_tops, policy.score(table[:501])).any()
+    shares = [np.mean(amounts <= own) for own in (disclosed, *edges)]
+    assert shares == pytest.approx([0.5, *np.arange(1, 10) / 10], abs=0.015)

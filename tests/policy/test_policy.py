@@ -111,3 +111,19 @@ def test_each_person_may_have_a_budget(response, usual_policy, loans, monkeypatc
     stated = audit.measures.sensitivity.filter(cost_factor=1, responsive_share=1)
     assert audit.evaluation.by_improving == pytest.approx(within.mean())
     assert stated["only_by_gaming"].item() == pytest.approx(audit.evaluation.only_by_gaming)
+
+
+def test_a_clean_record_is_no_reason_though_a_blank_outscores_it():
+    spec = Spec(
+        features={"late": {"role": "unactionable", "missing": True}, "income": {"role": "unactionable"}}
+    )
+    rows = [{"late": late, "income": income} for late in (0, 1, None) for income in range(-20, 20)]
+    policy = Policy.from_linear({"late": {"per unit": -1, "(missing)": 3}, "income": 1}, 0, spec, rows)
+    reasons = policy.decisions([{"late": 0, "income": -9}, {"late": 1, "income": -9}])
+    assert reasons.select("reason_1", "reason_2").rows() == [("income", None), ("income", "late")]
+
+
+def test_no_plan_within_a_cap_is_not_called_no_plan_at_all():
+    flag = {"role": "improvable", "direction": "up", "min": 0, "max": 1, "step": 1}
+    policy = Policy.from_linear([1, 1], -2, Spec(features={"a": flag, "b": flag}))
+    assert "limits that were asked for" in str(policy.flipsets({"a": 0, "b": 0}, max_changes=1)[0])

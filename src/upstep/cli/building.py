@@ -173,4 +173,8 @@ def fit(
     if referred := population.census.referrals.count:
         say(f"Left out {referred:,} of {population.census.referrals.rows:,} rows, which are referred.")
     say(f"The objective on the {rows:,} training rows is {result.objective:.4f} ({classes}).{bound}")
+    if reference := result.policy.reference:
+        as_is = f"It approves {reference.approved / reference.rows:.1%} of people as they stand"
+        doubt = " If not all would respond, set --responsive-share." * (responsive_share == 1)
+        say(f"{as_is}, and {result.approval_rate:.1%} if all respond.{doubt}")
     say(f"Wrote {out}. Judge it on rows that it has not seen with `upstep evaluate`.")

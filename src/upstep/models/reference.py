@@ -13,7 +13,7 @@ from upstep.people.encode import People
 from upstep.people.population import Census, Sample, classes_and_weights
 from upstep.spec import Feature, Spec
 from upstep.spec.document import Document
-from upstep.spec.privacy import FEWEST_ROWS
+from upstep.spec.privacy import FEWEST_ROWS, blurred
 
 ReasonMethod = Literal["cutoff", "all"]
 # People. Those of weighted rows are scaled to the size of a plain sample that would be as sure.
@@ -77,9 +77,12 @@ def describe_sample(model: Model, sample: Sample, census: Census | None = None) 
         ordinary = ~feature.in_state(own)
         edges = () if feature.categorical else _edges(_Ranked(own, weighed, ordinary))
         counts = _written(effective_counts(count_cells(feature, edges, own, weighed)))
-        profiles[name] = Profile(
-            edges=edges, counts=counts, mean_term=means[column], cutoff_term=cutoffs[column]
+        # Where a blank or a code outscores every real value, the best real one must not pass for a shortfall.
+        best = (
+            () if ordinary.all() else _Ranked(terms[column], weighed, ordinary).discreet(np.array([np.inf]))
         )
+        mean, at_cutoff = (min([own[column], *best]) for own in (means, cutoffs))
+        profiles[name] = Profile(edges=edges, counts=counts, mean_term=mean, cutoff_term=at_cutoff)
     tops = everyone.discreet(passing.quantiles(BANDS))
     tops = tops[tops >= 0]
     bands = effective_counts(count_bands(tuple(tops), scores, weighed))
@@ -148,13 +151,14 @@ class _Ranked:
         return self.values[places] if len(self.values) else self.values
 
     def discreet(self, edges: np.ndarray) -> np.ndarray:
-        """Move edges in from the extremes, or return none if the people are too few for that."""
+        """Move edges in from the extremes and off anyone's own value. With too few people, return none."""
         fewest = FEWEST_ROWS - 1e-6
         if self.people[-1] < fewest:
             return edges[:0]
         low = self.values[np.searchsorted(self.people, fewest) - 1]
         high = self.values[np.searchsorted(self.people, self.people[-1] - fewest) - 1]
-        return np.unique(np.clip(edges, low, high)) if low <= high else edges[:0]
+        inside = np.clip(edges, low, high) if low <= high else edges[:0]
+        return np.unique([blurred(edge, self.values, self.people) for edge in inside])
 
 
 def _edges(ranked: _Ranked) -> tuple[float, ...]:

@@ -16,6 +16,7 @@ from upstep.people.referrals import Referrals
 from upstep.people.survey import Moments, discover, measure
 from upstep.spec import Spec, resolve
 from upstep.spec.costs import unit_diagonal
+from upstep.spec.privacy import blurred
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 12_000_000
@@ -181,7 +182,7 @@ def _fill_disclosed(spec: Spec, sample: Partitions[Sample]) -> Spec:
 
 
 def _with_typical_values(spec: Spec, names: list[str], sample: Sample) -> Spec:
-    """Assume that a disclosed value is the median, or the commonest category."""
+    """Assume that a disclosed value is about the median, or the commonest category."""
     changes = {}
     for name in names:
         feature, values = spec.features[name], sample.people.values[sample.plain, spec.names().index(name)]
@@ -189,10 +190,10 @@ def _with_typical_values(spec: Spec, names: list[str], sample: Sample) -> Spec:
         values = values[~np.isnan(values) & ~np.isin(values, feature.codes + pool)]
         if not len(values):
             raise DataError(f"column {name!r} has no values, so the spec must give its disclose_value.")
-        typical = (
-            feature.levels[np.bincount(values.astype(int)).argmax()]
-            if feature.categorical
-            else float(np.quantile(values, 0.5, method="lower"))
-        )
+        if feature.categorical:
+            typical = feature.levels[np.bincount(values.astype(int)).argmax()]
+        else:
+            ordered = np.sort(values)
+            typical = blurred(float(ordered[(len(values) - 1) // 2]), ordered, np.arange(len(values) + 1))
         changes[name] = {"disclose_value": typical}
     return spec.replace_features(changes)

@@ -106,6 +106,7 @@ class Advice:
     problems: Problems
     referrals: Referrals
     worded: frozenset[int]  # the yes/no features that the table holds as words or booleans
+    restricted: bool  # by max_changes or frozen features
 
 
 class Applicants(NamedTuple):
@@ -158,6 +159,7 @@ def advise(game: Game, options: AdviceOptions, applicants: Applicants) -> Advice
         people.problems,
         people.referrals,
         frozenset(worded),
+        request.restricts,
     )
 
 

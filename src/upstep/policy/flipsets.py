@@ -64,6 +64,7 @@ class Flipset:
     cost: float
     plans: tuple[Plan, ...]
     problem: str | None = None  # why the person is referred
+    restricted: bool = False  # whether max_changes or frozen features narrowed the search
 
     @property
     def changes(self) -> tuple[Change, ...]:
@@ -73,6 +74,8 @@ class Flipset:
     def __str__(self) -> str:
         if self.problem is not None:
             return f"Referred. {self.problem}"
+        if self.restricted and self.status == "locked_out":
+            return "No change within the limits that were asked for wins approval. Others may."
         return "\nOr: ".join(map(str, self.plans)) if self.plans else _NO_PLAN[self.status]
 
 
@@ -110,7 +113,9 @@ class Flipsets(Result):
             )
         identity = None if part.ids is None else part.ids[person]
         status, problem = STATUSES[part.status[person]], part.problems.of(person)
-        return Flipset(row, identity, status, float(part.cost[person]), tuple(plans), problem)
+        return Flipset(
+            row, identity, status, float(part.cost[person]), tuple(plans), problem, part.restricted
+        )
 
     @cached_property
     def status(self) -> np.ndarray:

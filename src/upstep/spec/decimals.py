@@ -49,3 +49,12 @@ def moved_by(values: np.ndarray, change: np.ndarray | float) -> np.ndarray:
 def whole_steps(distance: np.ndarray, values: np.ndarray, step: float) -> np.ndarray:
     """Count the steps that fit in a distance from some values, forgiving rounding as the search does."""
     return np.floor((distance + SUM_ERROR * (np.abs(values) + np.abs(distance))) / step + WHOLE_TOLERANCE)
+
+
+def roundest(low: float, high: float) -> float:
+    """Return the number with the fewest digits from `low` up to, but not including, `high`."""
+    for decimals in range(-int(np.log10(max(abs(low), abs(high)))) - 1, 16):
+        nearest = round(float(low), decimals)
+        if (rounded := nearest if nearest >= low else round(nearest + 10.0**-decimals, decimals)) < high:
+            return rounded + 0.0
+    return float(low)

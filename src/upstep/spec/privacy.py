@@ -3,9 +3,26 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
+from upstep.spec.decimals import roundest
+
 FEWEST_ROWS = 10  # a value or a category that fewer rows share could point to a person
 OTHER = "(other)"  # the category that stands for all rare ones
 _GRID = 1.03  # a bound stands at a power of this, in standard deviations, so the units do not matter
+
+
+def blurred(value: float, ordered: np.ndarray, people: np.ndarray) -> float:
+    """Return one of some sorted values if enough people share it, or else a round number near it.
+
+    `people` counts those before each value, and then all.
+    """
+    before, after = (people[np.searchsorted(ordered, value, side)] for side in ("left", "right"))
+    if after - before >= FEWEST_ROWS - 1e-6:
+        return value
+    places = np.searchsorted(people, [before - FEWEST_ROWS / 2 + 1e-6, after + FEWEST_ROWS / 2 - 1e-6]) - 1
+    low, high = ordered[np.clip(places, 0, len(ordered) - 1)]
+    return roundest(low, high) if low < high else float(f"{value:.1g}")
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,7 @@ class Reproduction(Result):
         rows.append(["0, budget 1", *cells(0, "_at_budget_1")])
         note = f"""\
 Each cell is our mean ± standard deviation over {self._splits} random splits (the paper's one figure).
+- The paper's gain in accuracy over its baseline is not reproduced: here recourse costs accuracy.
 - The recourse classifier has λ = 1 in Eq. 4, which is 0.5 in Eq. 2. The paper says 1 in Eq. 2, but there \
 approving everyone is optimal.
 - We train and judge with a budget of 2. The authors' code, published for a later version of the paper, \
@@ -120,22 +121,29 @@ reach. So the paper's baselines of 51% to 57% are not the optimum of its objecti
         for weight, name in _CLASSIFIERS.items():
             for eta in printed.TABLE_1:
                 own = paired.filter(recourse_weight=weight, eta=eta)
-                accuracy, objective = (
-                    (own[key] - own[f"{key}_0"]).to_numpy() for key in ("accuracy", "objective")
+                accuracy, recourse, objective = (
+                    (own[key] - own[f"{key}_0"]).to_numpy() for key in ("accuracy", "recourse", "objective")
                 )
                 counts = (
                     f"{np.count_nonzero(each)} of {self._splits}" for each in (own["lowering"], objective)
                 )
-                changes = percent(np.abs(accuracy).max()), number(np.abs(objective).max(), 3)
-                rows.append([f"{name}, η = {eta}", *counts, *changes])
+                changes = [percent(np.abs(each).max()) for each in (accuracy, recourse)]
+                rows.append([f"{name}, η = {eta}", *counts, *changes, number(np.abs(objective).max(), 3)])
         note = """\
 The first two columns count the splits in which anyone lowers their education, and in which the result \
-differs from that at η = 0. The last two give the largest difference in any split. Education is the one \
+differs from that at η = 0. The others give the largest difference in any split. Education is the one \
 feature with a forbidden direction, and people lower it only if its weight is negative. That weight is \
 near zero, and its sign differs from split to split. η lifts a negative weight toward zero, and has \
 nothing to penalise in a positive one. It also sends the local search to other rules, which differ more \
-in accuracy than in Eq. 2."""
-        header = ["Classifier", "Education is lowered", "η has an effect", "On accuracy", "On Eq. 2"]
+in accuracy and recourse than in Eq. 2."""
+        header = [
+            "Classifier",
+            "Education is lowered",
+            "η has an effect",
+            "On accuracy",
+            "On recourse",
+            "On Eq. 2",
+        ]
         return Grid("What η does", header, rows, note)
 
     def _table_2_grid(self) -> Grid:
@@ -151,7 +159,7 @@ held-out people who default, have the paper's education level and move under bot
 with least education at η = 0 (seed {self.example.seed}). The paper's point, that η stops advice to lower \
 it, can show only in the {lowering} of {self._splits} splits where that rule lowers anyone's. The paper \
 prints whole numbers, but Theorem 1 moves every feature that has a weight by a real amount, and obeys no \
-bounds."""
+bounds. One that stays has no weight."""
         header = ["Feature", "Role", "Original", *(f"η = {eta}" for eta in printed.TABLE_2_ETAS)]
         return Grid("Table 2", header, rows, note)
 

@@ -6,6 +6,7 @@ from scipy.optimize import isotonic_regression
 from upstep.models.scorecard import Slots
 from upstep.people.population import Sample
 from upstep.spec import Spec
+from upstep.spec.decimals import roundest
 
 MOST_BINS = 6
 LEAST_SHARE, LEAST_ROWS = 0.02, 20  # of a feature's ordinary values, in one bin
@@ -39,7 +40,7 @@ def find_edges(
         distinct[places + 1], (distinct[places] + distinct[np.append(places[1:], places[-1:] + 1)]) / 2
     )
     candidates = np.unique(
-        [_roundest(low, high) for low, high in zip(distinct[places], ceilings, strict=True)]
+        [roundest(low, high) for low, high in zip(distinct[places], ceilings, strict=True)]
     )
     cells = np.searchsorted(candidates, values)
     good, everyone = (np.bincount(cells, own, len(candidates) + 1) for own in (weights * favorable, weights))
@@ -64,12 +65,3 @@ def find_edges(
     )
     splits = np.sort(tree.tree_.threshold[tree.tree_.feature >= 0])
     return tuple(candidates[splits.astype(int)].tolist())
-
-
-def _roundest(low: float, high: float) -> float:
-    """Return the number with the fewest digits from `low` up to, but not including, `high`."""
-    for decimals in range(-int(np.log10(max(abs(low), abs(high)))) - 1, 16):
-        nearest = round(float(low), decimals)
-        if (rounded := nearest if nearest >= low else round(nearest + 10.0**-decimals, decimals)) < high:
-            return rounded + 0.0
-    return float(low)
