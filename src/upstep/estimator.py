@@ -197,7 +197,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
             y = _column(X, spec.label)
         if y is None:
             return None
-        labels = np.asarray(y).ravel()
+        labels = np.asarray(y.unique() if isinstance(y, pl.Series) else y).ravel()
         if labels.dtype.kind in "fO":  # a row without a label is referred
             distinct = dict.fromkeys(labels.tolist() if labels.dtype.kind == "O" else np.unique(labels))
             labels = np.array([own for own in distinct if is_favorable(own, ()) is not None], labels.dtype)

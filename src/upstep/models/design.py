@@ -48,6 +48,13 @@ class Design:
             deviation = deviations[column] * slots.features[column].linear
             self.blocks.append(Block(column, span, codes[column], moments.mean[column], deviation))
             self.size = span.stop
+        # A feature that is only a slope has one coordinate and one weight, so all those are handled at once.
+        self._tabled = [block for block in self.blocks if block.column in slots.tabled]
+        plain = [block for block in self.blocks if block.column not in slots.tabled]
+        self._columns = np.array([block.column for block in plain], int)
+        self._places = np.array([block.span.start for block in plain], int)
+        self._means = np.array([block.mean for block in plain])
+        self._deviations = np.array([block.deviation or np.inf for block in plain])
 
     def _codes(self, column: int, sample: People) -> np.ndarray:
         feature, own = self.slots.features[column], self.slots.of(column)
@@ -77,18 +84,13 @@ class Design:
     def matrix(self, values: np.ndarray) -> np.ndarray:
         """Return Z, with shape (coordinates, rows)."""
         matrix = np.empty((self.size, len(values)), np.float32)
-        plain = [block for block in self.blocks if block.column not in self.slots.tabled]
-        columns, places = [block.column for block in plain], [block.span.start for block in plain]
-        means = np.array([block.mean for block in plain])[:, None]
-        deviations = np.array([block.deviation or np.inf for block in plain])[:, None]
-        size = max(256, 2**16 // max(len(plain), 1))
+        size = max(256, 2**16 // max(len(self._columns), 1))
         for start in range(0, len(values), size):
-            rows = values[start : start + size].T[columns]
-            rows -= means
-            matrix[places, start : start + size] = np.divide(rows, deviations, out=rows)
-        for block in self.blocks:
-            if block.column in self.slots.tabled:
-                matrix[block.span] = self.encode(block, values[:, block.column]).T
+            rows = values[start : start + size].T[self._columns]
+            rows -= self._means[:, None]
+            matrix[self._places, start : start + size] = np.divide(rows, self._deviations[:, None], out=rows)
+        for block in self._tabled:
+            matrix[block.span] = self.encode(block, values[:, block.column]).T
         return matrix
 
     def encode(self, block: Block, values: np.ndarray) -> np.ndarray:
@@ -100,8 +102,9 @@ class Design:
         return codes
 
     def scorecard(self, theta: np.ndarray, offset: float = 0.0) -> Scorecard:
-        weights = np.zeros(self.slots.size)
-        for block in self.blocks:
+        weights, slopes = np.zeros(self.slots.size), theta[self._places] / self._deviations
+        weights[self.slots.starts[self._columns]], offset = slopes + 0.0, offset - slopes @ self._means
+        for block in self._tabled:
             table = block.codes @ theta[block.span]
             slope = theta[block.span.start] / block.deviation if block.deviation else 0.0
             if self.slots.features[block.column].linear:

@@ -158,7 +158,7 @@ class _Ranked:
         low = self.values[np.searchsorted(self.people, fewest) - 1]
         high = self.values[np.searchsorted(self.people, self.people[-1] - fewest) - 1]
         inside = np.clip(edges, low, high) if low <= high else edges[:0]
-        return np.unique([blurred(edge, self.values, self.people) for edge in inside])
+        return np.array(sorted(set(blurred(inside, self.values, self.people).tolist())))
 
 
 def _edges(ranked: _Ranked) -> tuple[float, ...]:
@@ -166,8 +166,8 @@ def _edges(ranked: _Ranked) -> tuple[float, ...]:
     edges = ranked.discreet(ranked.quantiles(DECILES))
     starts, ends = (np.searchsorted(ranked.values, edges, side) for side in ("left", "right"))
     common = ranked.weight[ends] - ranked.weight[starts] >= DECILES[0] * ranked.weight[-1]
-    alone = starts == np.append(-1, ends)[:-1]  # the edge before already closes its cell
-    return tuple(np.union1d(edges, np.nextafter(edges[common & ~alone], -np.inf)).tolist())
+    alone = starts == [-1, *ends][:-1]  # the edge before already closes its cell
+    return tuple(sorted({*edges.tolist(), *np.nextafter(edges[common & ~alone], -np.inf).tolist()}))
 
 
 def _near_cutoff(scores: np.ndarray, approved: _Ranked, everyone: _Ranked) -> np.ndarray:

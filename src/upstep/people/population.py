@@ -194,6 +194,7 @@ def _with_typical_values(spec: Spec, names: list[str], sample: Sample) -> Spec:
             typical = feature.levels[np.bincount(values.astype(int)).argmax()]
         else:
             ordered = np.sort(values)
-            typical = blurred(float(ordered[(len(values) - 1) // 2]), ordered, np.arange(len(values) + 1))
+            median = ordered[[(len(values) - 1) // 2]]
+            typical = float(blurred(median, ordered, np.arange(len(values) + 1))[0])
         changes[name] = {"disclose_value": typical}
     return spec.replace_features(changes)

@@ -22,9 +22,15 @@ def without_limits(spec: Spec) -> Spec:
     """Return the spec as ideal people see it: its costs, and none of its limits."""
     free = {"direction": "any", "max_change": None}
     unbounded = free | {"min": -np.inf, "max": np.inf, "step": 0, "valid": None}
-    actionable = {name: feature for name, feature in spec.features.items() if feature.actionable}
-    changes = {name: free if feature.categorical else unbounded for name, feature in actionable.items()}
-    return spec.replace(rules=(), refer=()).replace_features(changes)
+    features = {
+        name: feature.model_copy(update=free if feature.categorical else unbounded)
+        if feature.actionable
+        else feature
+        for name, feature in spec.features.items()
+    }
+    return spec.model_copy(
+        update={"features": features, "rules": (), "refer": ()}
+    )  # no less valid than it was
 
 
 class IdealResponse:

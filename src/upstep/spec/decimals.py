@@ -53,7 +53,7 @@ def whole_steps(distance: np.ndarray, values: np.ndarray, step: float) -> np.nda
 
 def roundest(low: float, high: float) -> float:
     """Return the number with the fewest digits from `low` up to, but not including, `high`."""
-    for decimals in range(-int(np.log10(max(abs(low), abs(high)))) - 1, 16):
+    for decimals in range(-int(math.log10(max(abs(low), abs(high)))) - 1, 16):
         nearest = round(float(low), decimals)
         if (rounded := nearest if nearest >= low else round(nearest + 10.0**-decimals, decimals)) < high:
             return rounded + 0.0

@@ -12,17 +12,19 @@ OTHER = "(other)"  # the category that stands for all rare ones
 _GRID = 1.03  # a bound stands at a power of this, in standard deviations, so the units do not matter
 
 
-def blurred(value: float, ordered: np.ndarray, people: np.ndarray) -> float:
-    """Return one of some sorted values if enough people share it, or else a round number near it.
+def blurred(values: np.ndarray, ordered: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """Return some of the `ordered` values, with a round number nearby for each that too few people share.
 
-    `people` counts those before each value, and then all.
+    `people` counts those before each ordered value, and then all.
     """
-    before, after = (people[np.searchsorted(ordered, value, side)] for side in ("left", "right"))
-    if after - before >= FEWEST_ROWS - 1e-6:
-        return value
-    places = np.searchsorted(people, [before - FEWEST_ROWS / 2 + 1e-6, after + FEWEST_ROWS / 2 - 1e-6]) - 1
-    low, high = ordered[np.clip(places, 0, len(ordered) - 1)]
-    return roundest(low, high) if low < high else float(f"{value:.1g}")
+    before, after = people[ordered.searchsorted(values)], people[ordered.searchsorted(values, "right")]
+    result, reach = values.copy(), FEWEST_ROWS / 2 - 1e-6
+    lows = ordered.take(people.searchsorted(before - reach) - 1, mode="clip").tolist()
+    highs = ordered.take(people.searchsorted(after + reach) - 1, mode="clip").tolist()
+    for place in np.flatnonzero(after - before < FEWEST_ROWS - 1e-6).tolist():
+        low, high = lows[place], highs[place]
+        result[place] = roundest(low, high) if low < high else float(f"{low:.1g}")
+    return result
 
 
 @dataclass(frozen=True)

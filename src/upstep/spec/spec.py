@@ -77,7 +77,7 @@ class Spec(Document):
 
     def replace_features(self, changes: dict[str, dict[str, Any]]) -> Self:
         """Return a checked copy with some keys of some features changed."""
-        changed = {name: dict(self.features[name]) | keys for name, keys in changes.items()}
+        changed = {name: vars(self.features[name]) | keys for name, keys in changes.items()}
         return self.replace(features=self.features | changed)
 
     def with_cost_matrices(

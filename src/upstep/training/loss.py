@@ -35,8 +35,13 @@ class Loss:
 
     def total(self, parameters: np.ndarray, sums: np.ndarray) -> tuple[float, np.ndarray]:
         """Finish the sums of all rows: take the worst budget, and add the ridge."""
-        theta, worst = parameters[:-1], sums[:, 0].max()
-        shares = np.exp(WORST_SHARPNESS * (sums[:, 0] - worst))
-        value, gradient = worst + np.log(shares.sum()) / WORST_SHARPNESS, shares @ sums[:, 1:] / shares.sum()
+        theta, value, gradient = parameters[:-1], sums[0, 0], sums[0, 1:].copy()
+        if len(sums) > 1:
+            worst = sums[:, 0].max()
+            shares = np.exp(WORST_SHARPNESS * (sums[:, 0] - worst))
+            value, gradient = (
+                worst + np.log(shares.sum()) / WORST_SHARPNESS,
+                shares @ sums[:, 1:] / shares.sum(),
+            )
         gradient[:-1] += self.ridge * theta
         return value + self.ridge / 2 * theta @ theta, gradient

@@ -88,7 +88,8 @@ class Surrogate:
         for margin, derivative in derivatives.items():
             if margin != STAYING:
                 gradient += self._reach(margin).pull_back(derivative)
-        result = np.concatenate([[self._value], gradient, [in_scores.sum()]])
+        result = np.empty(len(gradient) + 2)
+        result[0], result[1:-1], result[-1] = self._value, gradient, in_scores.sum()
         self._clear()
         return result
 

@@ -29,7 +29,7 @@ from upstep.training.terms import AccuracyAndRecourse
 
 STEPS, TOLERANCE = 60, 4e-5  # of the optimiser; the tolerance is a relative fall in the loss
 RANKING_GAP = 0.01  # to rank candidates, reach to within this share is enough and takes far fewer nodes
-THREADED_CELLS = 100_000  # on less, threads only wait for each other
+THREADED_CELLS = 1_000_000  # for each loss; on fewer, threads only wait for each other
 
 
 class Problem(NamedTuple):
@@ -132,7 +132,7 @@ class Trainer:
         return best, choose(self.settings.goal, self.figures(best), self.figures(leader)["objective"].max())
 
     def _each(self, make: Callable[[Problem], Candidate], problems: list[Problem]) -> list[Candidate]:
-        large = self.batch.matrix.size > THREADED_CELLS
+        large = self.batch.matrix.size * self.batch.reach.passes > THREADED_CELLS
         return parallel_map(make, problems) if large else list(map(make, problems))
 
     def _minimised(self, problem: Problem) -> Problem:

@@ -25,6 +25,8 @@ def cost_metric(design: Design, actions: ActionSet, using: str) -> np.ndarray:
 class NormReach:
     """Reach is `budget · sqrt(θᵀSθ)`, wherever a person stands."""
 
+    passes = 1
+
     def __init__(self, design: Design, actions: ActionSet) -> None:
         self._metrics = {using: cost_metric(design, actions, using) for using in KINDS}
 

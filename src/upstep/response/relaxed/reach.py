@@ -20,4 +20,6 @@ class Reach(NamedTuple):
 class RelaxedReach(Protocol):
     """Some people's reach, as a function of a design's parameters θ."""
 
+    passes: int  # about how many times a loss with this reach goes over the rows
+
     def __call__(self, theta: np.ndarray, using: str, budget: Budget) -> Reach: ...

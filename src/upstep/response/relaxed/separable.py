@@ -23,6 +23,8 @@ class _Choice(NamedTuple):
 class SeparableReach:
     """A shift along a slope gains in proportion to its length. Every other move is an option."""
 
+    passes = 10
+
     def __init__(self, design: Design, actions: ActionSet, values: np.ndarray, matrix: np.ndarray) -> None:
         self._design, self._actions, self._values, self._matrix = design, actions, values, matrix
         blocks = {block.column: block for block in design.blocks}
