@@ -1,5 +1,6 @@
 """How upstep compiles: once, to a cache, and saying so."""
 
+import gc
 import hashlib
 import re
 import sys
@@ -147,6 +148,9 @@ class _Announcer(event.Listener):
         self.open.append(ExitStack())
         if len(self.open) == 1 and started.data["dispatcher"].py_func.__module__.startswith("upstep"):
             self.open[0].enter_context(progress.task(progress.COMPILING))
+            if gc.isenabled():  # collecting Numba's garbage as it is made takes a tenth of the time
+                gc.disable()
+                self.open[0].callback(gc.enable)
 
     def on_end(self, ended: event.Event) -> None:
         self.open.pop().close()
