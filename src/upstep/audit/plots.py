@@ -94,7 +94,7 @@ def plot_frontier(frontier: Frontier, ax: Axes) -> None:
         if recut := baselines.get(rule + RECUT):
             ax.plot(recut.recourse_fraction, recut.accuracy, marker, mfc="white", **style)
     if any(rule.endswith(RECUT) for rule in baselines):
-        ax.plot([], [], " ", label="Hollow marks: the same, re-cut")
+        ax.plot([], [], " ", label="Hollow: re-cut")
     ax.set(xlabel="Recourse fraction", ylabel=f"Accuracy after gaming\n(classes {frontier.classes})")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
