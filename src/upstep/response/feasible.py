@@ -1,6 +1,6 @@
 """People who obey bounds, directions, steps, categories and rules."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -73,7 +73,8 @@ class FeasibleResponse:
             own = np.array(values[rows], order="C")
             request = Request(of_rows(budget, rows), gap=gap, time_limit=np.inf)
             operations = ROUGH_OPERATIONS if gap else MAX_OPERATIONS
-            reach[rows] = runner.run(card, own, NO_ROWS, self._headroom(runner, own), request, operations)[0]
+            headroom = runner.translation.headroom(self.referee, own)
+            reach[rows] = runner.run(card, own, NO_ROWS, headroom, request, operations)[0]
 
         reach = np.empty(len(values))
         parallel_map(solve, list(self._blocks(values, using)))
@@ -92,8 +93,9 @@ class FeasibleResponse:
         moves = Moves(np.empty(values.shape), np.empty(len(values)), np.empty(len(values), bool))
         parallel_map(solve, list(self._blocks(values, using)))
         for person in () if moves.proved.all() else np.flatnonzero(~moves.proved).tolist():
-            own = request.of(slice(person, person + 1))
-            self._ask_for_more(card, values[person], scores[person], using, own, moves, person)
+            row = slice(person, person + 1)
+            known = Moves(*(own[row] for own in moves))
+            self._settle_with_scip(card, values[row], scores[row], using, request.of(row), known)
         # Where a cost is over a cutoff by less than the gap, only a search within the cutoff can tell.
         for cutoff in request.cutoffs:
             near = (moves.cost > cutoff) & (moves.cost < cutoff * (1 + 3 * FINE_GAP))
@@ -111,38 +113,6 @@ class FeasibleResponse:
     def forbidden_moves(self, design: Design) -> None:
         """These people make none."""
 
-    def _ask_for_more(
-        self,
-        card: Scorecard,
-        values: np.ndarray,
-        score: float,
-        using: str,
-        request: Request,
-        moves: Moves,
-        row: int,
-    ) -> None:
-        """Improve or prove one person's row of `moves` with SCIP, in the time that they have left.
-
-        SCIP settles the discrete choices. Its tolerances are too loose for advice, so the search then places
-        whatever can move smoothly. If that fails, SCIP is asked to leave a margin, which can find a move but
-        proves nothing.
-        """
-        old, bound = np.array(values[None], order="C"), np.nan
-        runner = next(self._blocks(old, using))[0]
-        for excess in (0.0, SCIP_EXCESS):
-            if request.time_left(0) <= 0:
-                return
-            answer = self.ask_scip(card, values, score, using, request, excess)
-            request.charge(0, answer.seconds)
-            bound = answer.cost if answer.proved and not excess else bound
-            if answer.spots is not None:
-                found = self._confirmed(card, runner, old, np.array([score]), request, answer.spots)
-                if found.cost[0] < moves.cost[row]:
-                    moves.values[row], moves.cost[row] = found.values[0], found.cost[0]
-            moves.proved[row] = np.isclose(moves.cost[row] ** 2, bound**2, 2 * FINE_GAP, SCIP_ERROR)
-            if moves.proved[row] or answer.spots is None:
-                return
-
     def ask_scip(
         self,
         card: Scorecard,
@@ -153,13 +123,45 @@ class FeasibleResponse:
         excess: float = 0.0,
     ) -> "Answer":
         """Return SCIP's own answer for one person."""
+        return self._pose(card, values[None], score, using, request)[1](excess)
+
+    def _pose(
+        self, card: Scorecard, old: np.ndarray, score: float, using: str, request: Request
+    ) -> tuple[Runner, Callable[[float], "Answer"]]:
+        """Lay out one row. Return its search, and a function that asks SCIP to pass the need by an excess."""
         from upstep.response.scip import solve_with_scip  # slow to import, and seldom needed
 
-        old = np.array(values[None], order="C")
+        old = np.array(old, order="C")
         runner = next(self._blocks(old, using))[0]
-        headroom = self._headroom(runner, old)
-        layout = runner.lay_out(card, old, headroom, request)
-        return solve_with_scip(runner.problem, layout, request.margin - score, excess, headroom[0], request)
+        headroom = runner.translation.headroom(self.referee, old)
+        layout, need = runner.lay_out(card, old, headroom, request), request.margin - score
+        return runner, lambda excess: solve_with_scip(
+            runner.problem, layout, need, excess, headroom[0], request
+        )
+
+    def _settle_with_scip(
+        self, card: Scorecard, old: np.ndarray, scores: np.ndarray, using: str, request: Request, known: Moves
+    ) -> None:
+        """Improve or prove one row's `known` move, in place, in the time that the person has left.
+
+        SCIP settles the discrete choices. Its tolerances are too loose for advice, so the search then places
+        whatever can move smoothly. If that fails, SCIP is asked to leave a margin, which can find a move but
+        proves nothing.
+        """
+        if request.time_left(0) <= 0:
+            return
+        (runner, ask), bound = self._pose(card, old, scores[0], using, request), np.nan
+        for excess in (0.0, SCIP_EXCESS):
+            answer = ask(excess)
+            request.charge(0, answer.seconds)
+            bound = answer.cost if answer.proved and not excess else bound
+            if answer.spots is not None:
+                found = self._confirmed(card, runner, old, scores, request, answer.spots)
+                if found.cost[0] < known.cost[0]:
+                    known.values[:], known.cost[:] = found.values, found.cost
+            known.proved[:] = np.isclose(known.cost**2, bound**2, 2 * FINE_GAP, SCIP_ERROR)
+            if known.proved[0] or answer.spots is None or request.time_left(0) <= 0:
+                return
 
     def _confirmed(
         self,
@@ -183,7 +185,7 @@ class FeasibleResponse:
         def search(operations: float, judge_ties: bool) -> tuple[Moves, np.ndarray]:
             new = np.array(old, order="C")
             needs = (request.margin - scores)[:, None] + card.rounding_error(old)[:, None] * gains
-            headroom = self._headroom(runner, new, inset)
+            headroom = runner.translation.headroom(self.referee, new, inset)
             cost, proved = runner.run(card, new, needs, headroom, request, operations, pinned, judge_ties)
             failed = card.score(new) < request.margin
             if self.referee.rules:
@@ -201,11 +203,6 @@ class FeasibleResponse:
             again.values[better], again.cost[better] = ties.values[better], ties.cost[better]
         moves.values[failed], moves.cost[failed], moves.proved[failed] = again
         return moves
-
-    def _headroom(self, runner: Runner, values: np.ndarray, inset: float = 0.0) -> np.ndarray:
-        if not self.referee.rules:
-            return np.empty((len(values), 0))
-        return runner.translation.headroom(self.referee.rulebook, values, inset)
 
     def _runner(self, using: str, units: tuple[float, ...]) -> Runner:
         if (using, units) not in self._runners:

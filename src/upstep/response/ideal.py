@@ -8,7 +8,7 @@ import numpy as np
 from upstep.models.design import Design
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.response.actions import KINDS, ActionSet
-from upstep.response.moves import Moves, Request, affordable
+from upstep.response.moves import Budget, Moves, Request, affordable
 from upstep.response.referee import Referee
 from upstep.response.relaxed.norm import ForbiddenMoves, NormReach
 from upstep.response.relaxed.reach import RelaxedReach
@@ -28,9 +28,8 @@ def without_limits(spec: Spec) -> Spec:
         else feature
         for name, feature in spec.features.items()
     }
-    return spec.model_copy(
-        update={"features": features, "rules": (), "refer": ()}
-    )  # no less valid than it was
+    # Taking limits away leaves a spec valid, so it is not checked again.
+    return spec.model_copy(update={"features": features, "rules": (), "refer": ()})
 
 
 class IdealResponse:
@@ -45,7 +44,7 @@ class IdealResponse:
         self._matrices = {using: self.actions.cost_matrix(using) for using in KINDS}
 
     def reach(
-        self, card: Scorecard, values: np.ndarray, using: str, budget: float, gap: float = 0.0
+        self, card: Scorecard, values: np.ndarray, using: str, budget: Budget, gap: float = 0.0
     ) -> np.ndarray:
         if not self._closed_form:
             return self._search.reach(card, values, using, budget, gap)

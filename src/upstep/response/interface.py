@@ -10,7 +10,7 @@ from upstep.models.design import Design
 from upstep.models.interface import Model
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.response.actions import KINDS, ActionSet
-from upstep.response.moves import Moves, Request
+from upstep.response.moves import Budget, Moves, Request
 from upstep.response.referee import Referee
 from upstep.response.relaxed.norm import ForbiddenMoves
 from upstep.response.relaxed.reach import RelaxedReach
@@ -28,7 +28,7 @@ class Response(Protocol[M]):
     ignores_limits: bool  # whether their moves may break the bounds, steps and rules of the model's spec
 
     def reach(
-        self, model: M, /, values: np.ndarray, using: str, budget: float, gap: float = 0.0
+        self, model: M, /, values: np.ndarray, using: str, budget: Budget, gap: float = 0.0
     ) -> np.ndarray:
         """Return the most score that each person can gain within the budget, or up to a share `gap` less."""
 

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from upstep.models.scorecard import Slots
 from upstep.people.population import Sample
 from upstep.spec import Spec
 from upstep.spec.decimals import roundest
@@ -14,10 +13,10 @@ LEAST_SHARE, LEAST_ROWS = 0.02, 20  # of a feature's ordinary values, in one bin
 
 def with_bins(spec: Spec, sample: Sample) -> Spec:
     """Replace each `bins = "auto"` with edges."""
-    people, slots, changes = sample.people, Slots(spec), {}
+    people, changes = sample.people, {}
     for column, (name, feature) in enumerate(spec.features.items()):
         if feature.bins == "auto":
-            rows = ~slots.features[column].in_state(people.values[:, column])
+            rows = ~feature.in_state(people.values[:, column])
             edges = find_edges(
                 people.values[rows, column], people.favorable[rows], people.weights[rows], feature.monotone
             )

@@ -107,10 +107,8 @@ def _change_turns(problem: Problem, work: Workspace, pinned: bool) -> None:
     Diagrams search a second tree, from a root on top of the stack. If that is settled, so is the person.
     Otherwise it is dropped, and the programs go on where they were.
     """
-    before, to_diagrams = (
-        count_in_diagrams(problem, work),
-        work.second_root == NONE and work.top + 1 < work.depth,
-    )
+    before = count_in_diagrams(problem, work)
+    to_diagrams = work.second_root == NONE and work.top + 1 < work.depth
     programs_turn = PROGRAMS_TURN
     if work.second_root != NONE:
         if before < work.groups[work.group_count - 1].end:

@@ -12,7 +12,8 @@ import numpy as np
 from upstep.models.scorecard import Slots, written_edge
 from upstep.response.actions import ActionSet, Jump, Limits, origins
 from upstep.response.memory import Memory
-from upstep.response.rulebook import RowTable, Rulebook, scale
+from upstep.response.referee import Referee
+from upstep.response.rulebook import RowTable, scale
 from upstep.response.search.clauses import Demand, make_clauses
 from upstep.response.search.problem import (
     FOLLOWER_CURVE,
@@ -51,6 +52,9 @@ class Translation:
         self._units = {names[column]: 1.0 for column in self._jumps}
         self._units |= {names[column]: limits.unit for column, limits in self._limits.items()}
         self._clauses = make_clauses(actions, set(self._units))
+        self._rows = [
+            (clause, demand) for clause in self._clauses for case in clause.cases for demand in case
+        ]
 
         blocks = [(columns, curvature) for columns, curvature in actions.blocks if columns[0] in self._limits]
         members = [columns for columns, _ in blocks]
@@ -161,14 +165,14 @@ class Translation:
             terms.append(term)
         return terms
 
-    def headroom(self, rulebook: Rulebook, values: np.ndarray, inset: float = 0.0) -> np.ndarray:
+    def headroom(self, referee: Referee, values: np.ndarray, inset: float = 0.0) -> np.ndarray:
         """Return how far each person's left side of each row may rise: NaN where the rule is not theirs.
 
         Moves that can end anywhere are kept `inset` cost units clear of knock-outs.
         """
         if not self._clauses:
             return np.empty((len(values), 0))
-        room = rulebook.headroom(self._row_table, values)
+        room = referee.rulebook.headroom(self._row_table, values)
         if inset:
             tight = np.maximum(room - inset, np.where(room < 0, -np.inf, 0))
             room = np.where(self._smooth_knockouts, tight, room)
@@ -179,7 +183,6 @@ class Translation:
         places = {id(rule): place for place, rule in enumerate(self._actions.rules)} | {id(None): -1}
         names = list(self._actions.columns)
         smooth = {names[column] for column, limits in self._limits.items() if not limits.step}
-        rows = [(clause, demand) for clause in self._clauses for case in clause.cases for demand in case]
         limits = [
             {
                 "window": -1 if demand.window is None else demand.window,
@@ -187,9 +190,9 @@ class Translation:
                 "excuse": places[id(demand.excusable)],
                 "whole": smooth.isdisjoint(demand.test.new),
             }
-            for clause, demand in rows
+            for clause, demand in self._rows
         ]
-        return RowTable(self._actions.columns, [demand.test for _, demand in rows], self._units, limits)
+        return RowTable(self._actions.columns, [demand.test for _, demand in self._rows], self._units, limits)
 
     @cached_property
     def _smooth_knockouts(self) -> list[bool]:
@@ -197,9 +200,7 @@ class Translation:
         smooth = {names[column] for column in levers["column"][~levers["whole"] | levers["fine"]]}
         return [
             bool(clause.rule and not clause.rule.require and smooth & demand.test.new.keys())
-            for clause in self._clauses
-            for case in clause.cases
-            for demand in case
+            for clause, demand in self._rows
         ]
 
 
