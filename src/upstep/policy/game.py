@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from upstep.models.interface import Model
-from upstep.models.scorecard import Scorecard, as_scorecard
 from upstep.people.encode import Encoder, People
 from upstep.policy.roles import Roles
 from upstep.response.actions import KINDS, ActionSet
@@ -41,10 +40,6 @@ class Game:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Game, (self.model, self.response_name)
-
-    @property
-    def card(self) -> Scorecard:
-        return as_scorecard(self.model, "training")
 
     @property
     def spec(self) -> Spec:
