@@ -55,7 +55,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
     goal
         Further targets and limits.
     responsive_share
-        The share of people who respond at all.
+        The share of people who respond at all, in place of the spec's `responsive_share`.
     budget_range
         A lowest and a highest budget. The worst objective over them is maximised.
     n_jobs
@@ -83,7 +83,7 @@ class StrategicClassifier(ClassifierMixin, BaseEstimator):
         direction_penalty: float = math.inf,
         max_locked_out: float | None = None,
         goal: Goal | None = None,
-        responsive_share: float = 1.0,
+        responsive_share: float | None = None,
         budget_range: tuple[float, float] | None = None,
         n_jobs: int | None = None,
     ) -> None:

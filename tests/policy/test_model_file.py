@@ -10,6 +10,7 @@ from randomness import as_table, random_case
 from upstep import ModelError, Policy
 
 FORMATS = Path(__file__).parents[1] / "formats"
+PAPERS_PEOPLE = {"responsive_share": 1, "budget_spread": 1}
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -52,7 +53,10 @@ def test_a_trained_policy_survives_its_file_and_pickling(tmp_path, loan_policy, 
 def test_a_model_of_each_format_opens_whole(tmp_path, version):
     saved = FORMATS / f"model-{version}.json"
     Policy.load(saved).save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(saved.read_text()) | {"version": 2}
+    expected = json.loads(saved.read_text()) | {"version": 2}
+    if version == 1:
+        expected["spec"] |= PAPERS_PEOPLE
+    assert json.loads((tmp_path / "again.json").read_text()) == expected
 
 
 def test_a_model_of_format_1_keeps_its_scores_advice_and_figures():
@@ -65,7 +69,9 @@ def test_a_model_of_format_1_keeps_its_scores_advice_and_figures():
     assert policy.score(table).tolist() == scores
     assert list(map(list, policy.decisions(table).select("^reason_.*$").rows())) == reasons
     assert list(map(str, policy.flipsets(table, alternatives=2))) == advice
-    assert policy.evaluate(table).figures() == pytest.approx(answers["figures"] | {"referred": 0})
+    assert policy.evaluate(table).figures() == pytest.approx(
+        answers["figures"] | {"referred": 0} | PAPERS_PEOPLE
+    )
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,9 @@ def test_the_gradient_of_the_worst_budget_with_a_ridge_and_a_penalty():
     trainer = trainer_for(*limited_table("feasible"), budget_range=(1, 3))
     check_gradient(
         trainer,
-        Loss(trainer.criterion.terms, trainer.criterion.budgets, 0.01, penalties=(limits.LockedOut(0.1, 4),)),
+        Loss(
+            trainer.criterion.terms, trainer.criterion.scenarios, 0.01, penalties=(limits.LockedOut(0.1, 4),)
+        ),
     )
 
 

@@ -12,7 +12,7 @@ from upstep.audit.measures import Measures, measure_sample
 from upstep.display import Grid, Result, number, percent
 from upstep.people.labels import ClassWeight
 from upstep.people.population import summarise
-from upstep.policy.evaluation import Evaluation, judge, play
+from upstep.policy.evaluation import Evaluation, judge, play, setting_of
 from upstep.policy.policy import Policy
 
 CAUSAL = (
@@ -143,11 +143,7 @@ def audit_policy(
     """Audit a trained or imported policy on labelled rows, by default on the population as given."""
     with threads.limit(n_jobs):
         spec, people = policy.labelled(X, y, sample_weight, client)
-        setting = {
-            "response": policy.response,
-            "budget": policy.game.budget,
-            "recourse_weight": policy.recourse_weight,
-        }
+        setting = setting_of(policy.game, policy.recourse_weight)
         evaluation = judge(
             people.map(partial(play, policy.game, None), "Evaluating"), spec, class_weight, **setting
         )

@@ -14,8 +14,8 @@ from upstep.people.encode import Encoder
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.partitions import open_labelled
 from upstep.people.survey import discover
-from upstep.policy.evaluation import Evaluation, Tally, judge, share, side_by_side, tally
-from upstep.policy.game import DENIED, Game
+from upstep.policy.evaluation import Evaluation, Tally, judge, setting_of, share, side_by_side, tally
+from upstep.policy.game import APPROVED, DENIED, Game
 from upstep.policy.policy import Policy
 
 SWAPS = ("denied by both", "swapped in", "swapped out", "approved by both")
@@ -69,9 +69,7 @@ def compare(
             (result[0][side] for result in results),
             labelled,
             class_weight,
-            response=policy.response,
-            budget=policy.game.budget,
-            recourse_weight=new.recourse_weight,
+            **setting_of(policy.game, new.recourse_weight),
         )
         for side, policy in enumerate((incumbent, new))
     )
@@ -81,7 +79,7 @@ def compare(
         (
             when,
             who,
-            int(counts[moment, kind].sum()),
+            round(counts[moment, kind].sum()),
             weights[moment, kind].sum(),
             share(weights[moment, kind, 0], weights[moment, kind].sum()),
         )
@@ -96,11 +94,12 @@ def compare(
 def _play_both(games: list[Game], encoders: list[Encoder], part: Part) -> tuple[list[Tally], np.ndarray]:
     """Return each policy's sums, and (rows or weight, moment, swap, label) totals.
 
-    Someone whom only one policy refers swaps in or out, since a referral is no approval.
+    Someone whom only one policy refers swaps in or out, since a referral is no approval. A person is as keen
+    under one policy as under the other, so both approve them with the lesser of their two chances.
     """
     if encoders[0].spec.names() != encoders[1].spec.names():
         part = replace(part, matrix=None)
-    tallies, approvals = [], np.zeros((len(games), len(MOMENTS), part.rows), int)
+    tallies, approvals = [], np.zeros((len(games), len(MOMENTS), part.rows))
     favorable, weights, judged = np.zeros(part.rows, int), np.zeros(part.rows), np.zeros(part.rows, bool)
     for game, encoder, approved in zip(games, encoders, approvals, strict=True):
         people = encoder.admit(part, labelled=True)
@@ -109,8 +108,9 @@ def _play_both(games: list[Game], encoders: list[Encoder], part: Part) -> tuple[
             people.row_numbers - part.first_row,
         )
         tallies.append(tally(people, outcomes))
-        approved[:, rows] = outcomes.scores >= 0, outcomes.outcome != DENIED
+        approved[:, rows] = outcomes.shares[APPROVED], 1 - outcomes.shares[DENIED]
         favorable[rows], weights[rows], judged[rows] = people.favorable, people.weights, True
-    cells = 4 * approvals[0] + 2 * approvals[1] + favorable
-    sums = [[np.bincount(own, amounts, 8).reshape(4, 2) for own in cells] for amounts in (judged, weights)]
-    return tallies, np.array(sums)
+    old, new, both = *approvals, approvals.min(axis=0)
+    chances = np.stack([1 - approvals.max(axis=0), new - both, old - both, both], axis=1)
+    labels = np.eye(2)[favorable]
+    return tallies, np.array([chances @ (labels * amounts[:, None]) for amounts in (judged, weights)])

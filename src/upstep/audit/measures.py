@@ -16,13 +16,14 @@ from upstep.people.ranking import auc_and_ks
 from upstep.people.referrals import Referrals
 from upstep.people.survey import measure
 from upstep.policy.advice import AdviceOptions, Applicants, advise
-from upstep.policy.evaluation import Tally, conclude, group_codes, share, tally
+from upstep.policy.evaluation import conclude, group_codes, setting_of, share, tally
 from upstep.policy.flipsets import Flipset, Flipsets
-from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, Game, Outcomes
+from upstep.policy.game import Game, Outcomes
 from upstep.policy.policy import Policy
 from upstep.policy.roles import MANIPULABLE
 from upstep.response.moves import BUDGET_TOLERANCE, Budget, Moves, affordable, changed
 from upstep.spec import Spec, match_key
+from upstep.spec.responders import Responders
 from upstep.training.baselines import regression
 
 COST_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -111,25 +112,13 @@ def _for_everyone(
 def _sensitivity(
     policy: Policy, spec: Spec, people: People, scores: np.ndarray, improving: Moves, gaming: Moves
 ) -> pl.DataFrame:
-    def sums(budget: Budget, part: float) -> Tally:
-        cases = [scores >= 0, affordable(improving.cost, budget), affordable(gaming.cost, budget)]
-        outcomes = Outcomes(
-            scores, np.select(cases, [APPROVED, IMPROVES, GAMES], DENIED), improving.cost, improving.proved
-        )
-        return tally(replace(people, weights=people.weights * part), outcomes)
-
-    rows = []
+    game, rows = policy.game, []
     cases = [(factor, 1.0) for factor in COST_FACTORS] + [(1.0, part) for part in RESPONSIVE_SHARES[:-1]]
     for factor, part in cases:
-        mixed = [sums(policy.game.budget_of(people) / factor, part), sums(0, 1 - part)]
-        figures = conclude(
-            mixed,
-            spec,
-            None,
-            response=policy.response,
-            budget=policy.game.budget / factor,
-            recourse_weight=policy.recourse_weight,
-        )
+        costs = improving.cost, gaming.cost, improving.proved
+        outcomes = Outcomes.of(scores, *costs, Responders(part, 1), game.budget_of(people) / factor)
+        setting = setting_of(game, policy.recourse_weight, game.budget / factor)
+        figures = conclude([tally(people, outcomes)], spec, None, **setting)
         rows.append(
             {"cost_factor": factor, "responsive_share": part}
             | {name: getattr(figures, name) for name in _SENSITIVE}

@@ -116,7 +116,7 @@ def fit(
     response: Response = "feasible",
     class_weight: ClassWeight = "balanced",
     direction_penalty: float = math.inf,
-    responsive_share: float = 1.0,
+    responsive_share: float | None = None,
     budget_range: tuple[float, float] | None = None,
     scheduler: Scheduler = None,
     goal: Goals = None,

@@ -106,18 +106,14 @@ def _train(spec: "Spec", table: Any, client: Any, settings: "Settings", path: Pa
     from upstep.display import Grid, number, percent
     from upstep.people.partitions import open_labelled
     from upstep.people.population import load_population
-    from upstep.policy.evaluation import conclude, play
+    from upstep.policy.evaluation import conclude, play, setting_of
     from upstep.training.fit import fit
 
     population = load_population(open_labelled(table, None, None, spec, client), spec, labelled=True)
     policy = fit(population, settings).policy
     policy.save(path)
     tallies = list(population.people.map(partial(play, policy.game, None), "Evaluating"))
-    setting = {
-        "response": policy.response,
-        "budget": policy.game.budget,
-        "recourse_weight": policy.recourse_weight,
-    }
+    setting = setting_of(policy.game, policy.recourse_weight)
     given, weighted = (
         conclude(tallies, policy.spec, own, **setting) for own in (None, settings.class_weight)
     )

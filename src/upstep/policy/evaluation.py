@@ -17,6 +17,7 @@ from upstep.policy.game import APPROVED, DENIED, GAMES, IMPROVES, OUTCOMES, Game
 from upstep.policy.objective import Objective
 from upstep.spec import Spec, match_key
 from upstep.spec.privacy import FEWEST_ROWS
+from upstep.spec.responders import Responders
 
 # Sums have a row for each label (unfavorable first). Their columns are the four outcomes, then these.
 LOCKED, UNDECIDED, WITH_PATH, COST, SQUARES, ROWS = range(4, 10)
@@ -45,7 +46,9 @@ class Evaluation(Result):
     rows: int  # those that are judged
     classes: str  # "as given", "balanced" or "weighted"
     response: str
-    budget: float
+    budget: float  # the usual one
+    responsive_share: float
+    budget_spread: float
     recourse_weight: float
     accuracy: float
     static_accuracy: float
@@ -87,6 +90,12 @@ class Evaluation(Result):
     @property
     def population(self) -> str:
         return "population as given" if self.classes == "as given" else f"classes {self.classes}"
+
+    @property
+    def people(self) -> str:
+        """Who was assumed to respond."""
+        responders = Responders(self.responsive_share, self.budget_spread)
+        return f"{self.response} people: {responders.describe(self.budget)}"
 
     def figures(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("sums", "groups")}
@@ -136,7 +145,7 @@ def side_by_side(evaluations: dict[str, Evaluation]) -> Grid:
         rows.append(
             [label, *(number(v, 3) if name in ("objective", "burden") else percent(v) for v in values)]
         )
-    title = f"{first.rows:,} rows, {first.population}; {first.response} people, budget {first.budget:g}"
+    title = f"{first.rows:,} rows, {first.population}; {first.people}"
     if any(evaluation.referred for evaluation in evaluations.values()):
         rows.append(
             ["Further rows, referred and not judged", *(f"{e.referred:,}" for e in evaluations.values())]
@@ -167,13 +176,13 @@ class Tally:
 
 
 def play(game: Game, budget: float | None, people: People) -> Tally:
-    """Add up what becomes of people, with one budget for all or else with their own."""
+    """Add up what becomes of people, with this usual budget or else with their own."""
     return tally(people, game.outcomes(people.values, game.budget_of(people) if budget is None else budget))
 
 
 def tally(people: People, outcomes: Outcomes) -> Tally:
     weights, has_path = people.weights, np.isfinite(outcomes.cost)
-    columns = [weights * (outcomes.outcome == outcome) for outcome in range(4)]
+    columns = list(weights * outcomes.shares)
     columns += [weights * (~has_path & outcomes.proved), weights * ~outcomes.proved, weights * has_path]
     columns += [weights * np.where(has_path, outcomes.cost, 0), weights**2, np.ones(len(weights))]
 
@@ -194,8 +203,19 @@ def group_codes(column: pl.Series) -> tuple[list[str], np.ndarray]:
     return keys, column.cast(pl.Enum(keys)).to_physical().to_numpy().astype(np.intp)
 
 
+def setting_of(game: Game, recourse_weight: float, budget: float | None = None) -> dict[str, Any]:
+    """Return what an evaluation says of the people that it assumed."""
+    return {
+        "response": game.response_name,
+        "budget": game.budget if budget is None else budget,
+        "responsive_share": game.responders.share,
+        "budget_spread": game.responders.spread,
+        "recourse_weight": recourse_weight,
+    }
+
+
 def conclude(tallies: Iterable[Tally], spec: Spec, class_weight: ClassWeight, **setting: Any) -> Evaluation:
-    """Turn the sums of all parts into figures. `setting` is the response, budget and recourse_weight."""
+    """Turn the sums of all parts into figures. `setting` is what `setting_of` returns."""
     total = reduce(Tally.__add__, tallies)
     total.referrals.stop_if_most_failed()
     total.referrals.stop_if_nobody_is_left()

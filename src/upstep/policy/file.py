@@ -48,6 +48,8 @@ def read_model(path: str | PathLike[str]) -> tuple[ModelFile, Scorecard]:
         raise ModelError(f"{path} has format version {version}, which needs a newer upstep.")
     try:
         model = ModelFile.model_validate(plain)
+        if model.version == 1:  # whose people were all the paper's
+            model = model.model_copy(update={"spec": model.spec.replace(responsive_share=1, budget_spread=1)})
         if "budget" not in plain["spec"] or resolve(model.spec, None) != model.spec:
             raise ModelError("its spec lacks the budget, or a feature's bounds, step or cost")
         card = make_scorecard(model.spec, model.weights, model.intercept)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from upstep.people.encode import Encoder, People
 from upstep.policy.roles import Roles
 from upstep.response.actions import KINDS, ActionSet
 from upstep.response.interface import Response, response_to
-from upstep.response.moves import Budget, Moves, Request, affordable
+from upstep.response.moves import Budget, Moves, Request, affordable, of_rows
 from upstep.response.printing import Rounder
 from upstep.response.referee import Referee
 from upstep.spec import Feature, Spec
+from upstep.spec.responders import Responders
 
 APPROVED, IMPROVES, GAMES, DENIED = range(4)
 OUTCOMES = ("approved as is", "in by improving", "in only by gaming", "denied")
@@ -25,9 +26,32 @@ class Outcomes:
     """What becomes of each person."""
 
     scores: np.ndarray
-    outcome: np.ndarray  # an index into OUTCOMES
+    shares: np.ndarray  # (outcomes, people): the chance of each of OUTCOMES, over the kinds of people
     cost: np.ndarray  # of the cheapest improving path: 0 if approved, infinite if none was found
     proved: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        scores: np.ndarray,
+        improving: np.ndarray,
+        gaming: np.ndarray,
+        proved: np.ndarray,
+        responders: Responders,
+        budget: Budget,
+    ) -> Self:
+        """Sort people by the costs of their cheapest improving move, and of their cheapest of any kind."""
+        shares, denied = np.zeros((len(OUTCOMES), len(scores))), scores < 0
+        shares[APPROVED] = ~denied
+        for share, multiple in responders.kinds:
+            improves, games = (
+                denied & affordable(cost, budget * multiple) if multiple else np.zeros_like(denied)
+                for cost in (improving, gaming)
+            )
+            shares[IMPROVES] += share * improves
+            shares[GAMES] += share * (games & ~improves)
+            shares[DENIED] += share * (denied & ~games & ~improves)
+        return cls(scores, shares, improving, proved)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +119,12 @@ class Game:
         """The usual budget, which figures are labelled with."""
         return self.actions.budget
 
+    @property
+    def responders(self) -> Responders:
+        return self.spec.responders(self.response_name)
+
     def budget_of(self, people: People) -> Budget:
-        """Return what these people will spend. All that judges a cost asks here."""
+        """Return these people's usual budgets. All that judges a cost asks here."""
         return self.budget
 
     def scores(self, people: People) -> np.ndarray:
@@ -126,16 +154,18 @@ class Game:
         return moved
 
     def outcomes(self, values: np.ndarray, budget: Budget) -> Outcomes:
-        scores = self.model.score(values)
-        cost, proved = np.zeros(len(values)), np.ones(len(values), bool)
+        """Return what becomes of people whose usual budget this is, in expectation over the kinds."""
+        scores, budgets = self.model.score(values), [budget * own for _, own in self.responders.kinds if own]
+        improving, proved = np.zeros(len(values)), np.ones(len(values), bool)
         denied = np.flatnonzero(scores < 0)
-        improving = self.cheapest(values, scores, "improvable", cutoffs=(budget,), rows=denied)
-        cost[denied], proved[denied] = improving.cost, improving.proved
-        outcome = np.full(len(values), APPROVED, np.int8)
-        outcome[denied] = np.where(affordable(cost, budget)[denied], IMPROVES, DENIED)
-        if self.actions.of("manipulable"):
-            rest = np.flatnonzero(outcome == DENIED)
-            gaming = self.cheapest(values, scores, "all", budget, rows=rest)
-            outcome[rest[np.isfinite(gaming.cost)]] = GAMES
-            proved[rest] &= gaming.proved | np.isfinite(gaming.cost)
-        return Outcomes(scores, outcome, cost, proved)
+        moves = self.cheapest(values, scores, "improvable", cutoffs=tuple(budgets), rows=denied)
+        improving[denied], proved[denied] = moves.cost, moves.proved
+        gaming = improving.copy()
+        if budgets and self.actions.of("manipulable"):
+            # Gaming matters only within the highest budget at which improving falls short.
+            short = [~affordable(improving, own) for own in reversed(budgets)]
+            rest, limit = np.flatnonzero(short[-1]), np.select(short, budgets[::-1])
+            moves = self.cheapest(values, scores, "all", limit, tuple(budgets[:-1]), rest)
+            gaming[rest] = moves.cost
+            proved[rest] &= moves.proved | affordable(moves.cost, of_rows(budgets[0], rest))
+        return Outcomes.of(scores, improving, gaming, proved, self.responders, budget)

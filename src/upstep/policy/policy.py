@@ -40,7 +40,7 @@ from upstep.policy.decisions import (
     explain_person,
     find_person,
 )
-from upstep.policy.evaluation import Evaluation, judge, play
+from upstep.policy.evaluation import Evaluation, judge, play, setting_of
 from upstep.policy.file import ModelFile, read_model
 from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
@@ -355,10 +355,7 @@ class Policy(Result):
         with threads.limit(n_jobs):
             spec, people = self.labelled(X, y, sample_weight, client)
             tallies = people.map(partial(play, self.game, budget), "Evaluating")
-            budget = self.game.budget if budget is None else budget
-            return judge(
-                tallies, spec, class_weight, response=self.response, budget=budget, recourse_weight=weight
-            )
+            return judge(tallies, spec, class_weight, **setting_of(self.game, weight, budget))
 
     def labelled(
         self, X: Any, y: Any = None, sample_weight: Any = None, client: Any = None

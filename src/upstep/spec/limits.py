@@ -7,3 +7,4 @@ MAX_RULES = 500
 MAX_RULE_CHARACTERS = 100_000  # room for a list of all of a feature's categories
 MAX_RULE_CASES = 256  # alternatives in one condition, once `and` is multiplied out over `or`
 MAX_DOCUMENT_BYTES = 64 * 2**20  # a spec or model file
+MAX_SPREAD = 1_000

@@ -15,8 +15,9 @@ from upstep.spec.conditions import Condition, named_in, parse_condition, tests
 from upstep.spec.costs import CostBlock, positive_definite, unit_diagonal
 from upstep.spec.document import Document, explain, read_document
 from upstep.spec.feature import Feature, Role
-from upstep.spec.limits import MAX_FEATURES, MAX_RULES, MAX_WEIGHTS
+from upstep.spec.limits import MAX_FEATURES, MAX_RULES, MAX_SPREAD, MAX_WEIGHTS
 from upstep.spec.names import Level, match_key, suggest
+from upstep.spec.responders import MIXED, PAPER, Responders
 from upstep.spec.rules import ParsedRule, knockout_rules, parse_rule
 
 
@@ -43,6 +44,8 @@ class Spec(Document):
     label: str | None = None
     favorable: Level | tuple[Level, ...] | None = None
     budget: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 2.0
+    responsive_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    budget_spread: Annotated[float, Field(ge=1, le=MAX_SPREAD)] | None = None
     id: str | None = None
     weight: str | None = None
     groups: tuple[str, ...] = ()
@@ -108,6 +111,12 @@ class Spec(Document):
     def names(self, *roles: Role) -> list[str]:
         """List the features with any of these roles (all features, if none is given), in spec order."""
         return [name for name, feature in self.features.items() if not roles or feature.role in roles]
+
+    def responders(self, response: str) -> Responders:
+        """Say who responds. By default feasible people differ, and ideal ones are the paper's."""
+        usual = PAPER if response == "ideal" else MIXED
+        share = usual.share if self.responsive_share is None else self.responsive_share
+        return Responders(share, self.budget_spread or usual.spread)
 
     def parsed_rules(self) -> list[ParsedRule]:
         return [parse_rule(rule.when, rule.require, self.features) for rule in self.rules]

@@ -23,10 +23,13 @@ from upstep.response.relaxed.norm import cost_metric
 from upstep.spec import Spec
 from upstep.training.criterion import Criterion
 from upstep.training.fit import train, trainable_spec
+from upstep.training.goal import Goal
 from upstep.training.publishing import publish
 from upstep.training.settings import Settings
 
 RESAMPLED_ROWS = 8000
+RECUT = ", re-cut"
+REGRESSIONS = {"logistic regression": True, "logistic, no manipulable": False}  # whether they use those
 
 Method = Callable[[Design, Settings, People], np.ndarray]  # returns the parameters (θ, offset)
 
@@ -67,6 +70,32 @@ def logistic_without_manipulable(
         return _train(_load(spec, X, y), settings, partial(logistic, manipulable=False), recut)
 
 
+def best_recut(
+    spec: Spec,
+    X: Any,
+    y: Any = None,
+    *,
+    recourse_weight: float = 0.25,
+    response: ResponseName = "feasible",
+    class_weight: ClassWeight = "balanced",
+    n_jobs: int | None = None,
+) -> tuple[str, Policy]:
+    """Return the name and the policy of the re-cut regression with the better objective on these rows."""
+    with threads.limit(n_jobs):
+        return best_recut_on(_load(spec, X, y), Settings(recourse_weight, response, class_weight))
+
+
+def best_recut_on(population: Population, settings: Settings) -> tuple[str, Policy]:
+    """Do as `best_recut` does, on a table that is loaded. The cut heeds a loss ratio, but no other goal."""
+    settings = replace(settings, goal=Goal(loss_ratio=settings.goal.loss_ratio))
+    rules = {
+        name + RECUT: _fit(population, settings, partial(logistic, manipulable=uses), recut=True)
+        for name, uses in REGRESSIONS.items()
+    }
+    name = max(rules, key=lambda name: rules[name][1])
+    return name, rules[name][0]
+
+
 def without_recourse(
     spec: Spec,
     X: Any,
@@ -103,27 +132,32 @@ def _load(spec: Spec, X: Any, y: Any) -> Population:
 
 
 def _train(population: Population, settings: Settings, method: Method, recut: bool = False) -> Policy:
+    return _fit(population, settings, method, recut)[0]
+
+
+def _fit(population: Population, settings: Settings, method: Method, recut: bool) -> tuple[Policy, float]:
+    """Return the policy and, if it is re-cut, its objective on the sample."""
     settings.check()
     slots = Slots(trainable_spec(population, settings))
 
-    def on_sample(sample: Sample) -> Policy:
+    def on_sample(sample: Sample) -> tuple[Policy, float]:
         design = Design(slots, population.census.moments, sample.people)
         with threads.one_blas_thread:
-            parameters = method(design, settings, sample.people)
+            parameters, objective = method(design, settings, sample.people), np.nan
             if recut:
                 criterion = Criterion(settings, design, make_response(settings.response, slots))
-                parameters = with_best_cut(criterion, parameters, sample.people)
-            return publish(
-                design.scorecard(parameters[:-1], parameters[-1]), settings, population.census, sample
-            )
+                parameters, objective = with_best_cut(criterion, parameters, sample.people)
+            card = design.scorecard(parameters[:-1], parameters[-1])
+            return publish(card, settings, population.census, sample), objective
 
     return population.sample.apply(on_sample)
 
 
-def with_best_cut(criterion: Criterion, parameters: np.ndarray, people: People) -> np.ndarray:
-    """Keep θ, and take the offset with the best objective once these people respond."""
+def with_best_cut(criterion: Criterion, parameters: np.ndarray, people: People) -> tuple[np.ndarray, float]:
+    """Keep θ, and take the offset with the best objective once these people respond. Return that too."""
     counts = criterion.exact_counts(parameters[:-1], people)
-    return np.append(parameters[:-1], -counts.cuts[criterion.figures(counts)["objective"].argmax()])
+    objective = criterion.figures(counts)["objective"]
+    return np.append(parameters[:-1], -counts.cuts[objective.argmax()]), float(objective.max())
 
 
 def regression(matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -13,8 +13,9 @@ from upstep.policy.game import Game
 from upstep.policy.objective import Objective
 from upstep.response.interface import Response
 from upstep.response.relaxed.norm import ForbiddenMoves
+from upstep.spec.responders import Kinds, Responders
 from upstep.training import goal, limits
-from upstep.training.margins import AT_ANY_COST, Margin, Margins, find_margins, gaming
+from upstep.training.margins import AT_ANY_COST, Margin, Margins, find_margins, gaming, margins_of
 from upstep.training.scan import Counts, Cuts, Scan, exact_cuts
 from upstep.training.settings import Settings
 from upstep.training.terms import AccuracyAndRecourse, DirectionPenalty, Term
@@ -24,7 +25,7 @@ Figures = dict[str, np.ndarray]  # by name, at each cut
 
 @dataclass(frozen=True, eq=False)
 class Criterion:
-    """The objective is the sum of `terms` at the worst of `budgets`. `limits` hold at the usual budget."""
+    """The objective is the sum of `terms` in the worst of `scenarios`. `limits` hold among `kinds`."""
 
     settings: Settings
     design: Design
@@ -32,15 +33,14 @@ class Criterion:
 
     @cached_property
     def main_term(self) -> AccuracyAndRecourse:
-        share, ratio = float(self.settings.responsive_share), float(self.settings.goal.loss_ratio or 1)
-        kinds = tuple(kind for kind in ((share, 1.0), (1 - share, 0.0)) if kind[0])
-        return AccuracyAndRecourse(Objective(self.settings.recourse_weight, ratio), kinds)
+        ratio = float(self.settings.goal.loss_ratio or 1)
+        return AccuracyAndRecourse(Objective(self.settings.recourse_weight, ratio))
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
         eta = self.settings.direction_penalty
         if self._forbidden and 0 < eta < np.inf:
-            return self.main_term, DirectionPenalty(eta * self.settings.responsive_share, self._forbidden)
+            return self.main_term, DirectionPenalty(eta, self._forbidden)
         return (self.main_term,)
 
     @property
@@ -55,14 +55,15 @@ class Criterion:
         return {figure: limits.BY_FIGURE[figure] for figure in goal.limits(self.settings.goal)}
 
     @cached_property
-    def budgets(self) -> tuple[float, ...]:
-        return self.settings.budgets() or (self.response.actions.budget,)
+    def scenarios(self) -> tuple[Kinds, ...]:
+        """The kinds of people around each budget that the rule should withstand."""
+        return tuple(map(self._responders.at, self.settings.budgets() or (self.response.actions.budget,)))
 
     @cached_property
-    def budget(self) -> float:
-        """The usual budget. Where neither a term nor a limit needs it, the lowest one saves a search."""
-        usual = self.response.actions.budget
-        return usual if self.limits or usual in self.budgets else self.budgets[0]
+    def kinds(self) -> Kinds:
+        """Those around the usual budget. Where no term or limit needs them, the poorest save a search."""
+        usual = self._responders.at(self.response.actions.budget)
+        return usual if self.limits or usual in self.scenarios else self.scenarios[0]
 
     @cached_property
     def can_improve(self) -> bool:
@@ -71,8 +72,8 @@ class Criterion:
     @cached_property
     def deciding(self) -> list[Margin]:
         """The margins on which a figure turns, but for the one at any cost, which may be infinite."""
-        margins = {margin for term, budget in self._counted for margin in term.margins(budget)}
-        return sorted((margins | {gaming(self.budget)}) - {AT_ANY_COST})
+        margins = {margin for term, kinds in self._counted for margin in term.margins(kinds)}
+        return sorted(margins.union(margins_of(self.kinds, gaming)) - {AT_ANY_COST})
 
     def class_factors(self, people: People) -> np.ndarray:
         totals = np.bincount(people.favorable, people.weights, 2)
@@ -95,8 +96,8 @@ class Criterion:
     def count(self, scan: Scan, factors: np.ndarray) -> Counts:
         people = scan.people
         sums: dict[Hashable, np.ndarray] = {own: scan.approved(own, people.weights) for own in self._margins}
-        for term, budget in self._counted:
-            sums |= term.tally(scan, budget)
+        for term, kinds in self._counted:
+            sums |= term.tally(scan, kinds)
         return Counts(scan.cuts.values, factors, np.bincount(people.favorable, people.weights, 2), sums)
 
     def exact_counts(self, theta: np.ndarray, people: People) -> Counts:
@@ -106,17 +107,17 @@ class Criterion:
 
     def figures(self, counts: Counts) -> Figures:
         """Return figures at each cut. The objective and accuracy take class weights; rates do not."""
-        main, budgets = self.main_term, self.budgets
-        terms = [[term.count(counts, budget) for term in self.terms] for budget in budgets]
+        main, scenarios = self.main_term, self.scenarios
+        terms = [[term.count(counts, kinds) for term in self.terms] for kinds in scenarios]
         return {
             "cut": counts.cuts,
             "objective": np.sum(terms, axis=1).min(axis=0),
-            "accuracy": np.min([1 - sum(main.errors(counts, b)) for b in budgets], axis=0),
-            "recourse_fraction": np.min([main.recourse_fraction(counts, b) for b in budgets], axis=0),
-            "approval_rate": counts.share(gaming(self.budget)),
+            "accuracy": np.min([1 - sum(main.errors(counts, own)) for own in scenarios], axis=0),
+            "recourse_fraction": np.min([main.recourse_fraction(counts, own) for own in scenarios], axis=0),
+            "approval_rate": counts.share(gaming, self.kinds),
             # With nothing to improve, being locked out is only being denied, which the objective weighs.
             "locked_share": limits.locked_share(counts) * self.can_improve,
-        } | {figure: limit.count(counts, self.budget) for figure, limit in self.limits.items()}
+        } | {figure: limit.count(counts, self.kinds) for figure, limit in self.limits.items()}
 
     def threshold_gap(self, counts: Counts) -> float:
         """Bound what a threshold between two cuts could add: it changes only those who lie between them."""
@@ -125,13 +126,17 @@ class Criterion:
         return float(between * (max(objective.error_costs) + objective.recourse_weight))
 
     @property
+    def _responders(self) -> Responders:
+        return self.design.slots.spec.responders(self.settings.response)
+
+    @property
     def _margins(self) -> list[Margin]:
         return [*self.deciding, AT_ANY_COST]
 
     @cached_property
-    def _counted(self) -> list[tuple[Term, float]]:
-        limited = [(limit, self.budget) for limit in self.limits.values()]
-        return [*((term, budget) for term in self.terms for budget in self.budgets), *limited]
+    def _counted(self) -> list[tuple[Term, Kinds]]:
+        limited = [(limit, self.kinds) for limit in self.limits.values()]
+        return [*((term, kinds) for term in self.terms for kinds in self.scenarios), *limited]
 
     @cached_property
     def _forbidden(self) -> ForbiddenMoves | None:

@@ -64,6 +64,8 @@ def trainable_spec(population: Population, settings: Settings) -> Spec:
             f"{listing(sorted(census.label_keys))}, and favorable is {spec.favorable!r}."
         )
     check_class_weight(settings.class_weight, spec, census.label_keys)
+    if settings.responsive_share is not None:
+        spec = spec.replace(responsive_share=settings.responsive_share)
     if any(feature.bins == "auto" for feature in spec.features.values()):
         spec = population.sample.apply(partial(with_bins, spec))
     spec = without_empty_states(spec, population)

@@ -19,13 +19,14 @@ from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.partitions import Kept, open_labelled
 from upstep.people.population import Sample, load_population, scramble, summarise
 from upstep.people.ranking import roc_curve
-from upstep.policy.evaluation import conclude, play, weighting
+from upstep.policy.evaluation import conclude, play, setting_of, weighting
 from upstep.policy.game import Game
 from upstep.policy.objective import Objective
 from upstep.response.interface import ResponseName
 from upstep.spec import Spec
 from upstep.spec.document import Document, explain, read_document
 from upstep.training import baselines
+from upstep.training.baselines import RECUT, REGRESSIONS
 from upstep.training.fit import trainable_spec
 from upstep.training.goal import Goal, limits
 from upstep.training.selection import describe_miss, misses
@@ -33,11 +34,7 @@ from upstep.training.settings import Settings
 from upstep.training.stages import explore_all_weights
 from upstep.training.trainer import Trainer
 
-OURS, RECUT = "upstep", ", re-cut"
-REGRESSIONS = {
-    "logistic regression": True,
-    "logistic, no manipulable": False,
-}  # whether they use those features
+OURS = "upstep"
 AUTHORS = "authors' method"
 HIGHEST_WEIGHT, MOST_POINTS, MOST_FOLDS = 0.95, 200, 20
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 101)
@@ -207,7 +204,8 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
         tuple(summary[: len(weights)]),
         tuple(summary[len(weights) :]),
         tuple(np.mean(curves, axis=0).tolist()),
-        f"{len(people):,} rows in {folds} held-out folds; {settings.response} people",
+        f"{len(people):,} rows in {folds} held-out folds; {settings.response} people: "
+        + spec.responders(settings.response).describe(spec.budget),
         weighting(settings.class_weight),
     )
 
@@ -230,7 +228,8 @@ def _rules(
     }
     theirs[AUTHORS] = baselines.authors(trainer.design, settings, people)
     theirs |= {
-        name + RECUT: baselines.with_best_cut(criterion, theirs[name], trainer.people) for name in REGRESSIONS
+        name + RECUT: baselines.with_best_cut(criterion, theirs[name], trainer.people)[0]
+        for name in REGRESSIONS
     }
     return [ours[pick] for pick in picks], {
         name: criterion.game(own[:-1], own[-1]) for name, own in theirs.items()
@@ -239,7 +238,7 @@ def _rules(
 
 def _judge(game: Game, settings: Settings, people: People) -> dict[str, float]:
     tally = play(game, None, people)
-    setting = {"response": settings.response, "budget": game.budget, "recourse_weight": 0}
+    setting = setting_of(game, 0)
     given, weighted = (conclude([tally], game.spec, own, **setting) for own in (None, settings.class_weight))
     wrongly_approved = np.nan_to_num(weighted.bad_rate) * weighted.approval_rate
     return {name: getattr(given, name) for name in _AS_GIVEN} | {

@@ -14,7 +14,17 @@ import numpy as np
 from upstep.people.encode import People
 from upstep.policy.evaluation import group_codes
 from upstep.spec import match_key
-from upstep.training.margins import AT_ANY_COST, STAYING, Margin, gaming, improving
+from upstep.spec.responders import Kinds
+from upstep.training.margins import (
+    ALL_WOULD_PAY,
+    AT_ANY_COST,
+    NOBODY_MOVES,
+    STAYING,
+    Margin,
+    gaming,
+    improving,
+    margins_of,
+)
 from upstep.training.scan import Counts, Scan
 from upstep.training.surrogate import Link, Surrogate
 from upstep.training.terms import Term
@@ -31,7 +41,7 @@ class Limit(Term):
 
     @abstractmethod
     def trials(self, people: People, improved: np.ndarray) -> list[Self]:
-        """Return the versions to train with next, given who gets in by improving under the last rule."""
+        """Return the versions to try next, given who would improve their way in under the last rule."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +51,16 @@ class ApprovalRate(Limit):
     wrong_approval: float = 0.0
     wrong_denial: float = 0.0
 
-    def margins(self, budget: float) -> list[Margin]:
-        return [gaming(budget)]
+    def margins(self, kinds: Kinds) -> list[Margin]:
+        return margins_of(kinds, gaming)
 
-    def count(self, counts: Counts, budget: float) -> np.ndarray:
-        return counts.share(gaming(budget))
+    def count(self, counts: Counts, kinds: Kinds) -> np.ndarray:
+        return counts.share(gaming, kinds)
 
-    def smooth(self, surrogate: Surrogate, budget: float) -> None:
+    def smooth(self, surrogate: Surrogate, kinds: Kinds) -> None:
         batch = surrogate.batch
         surrogate.charge(
-            gaming(budget), self.wrong_approval * batch.unfavorable, self.wrong_denial * batch.favorable
+            gaming, kinds, self.wrong_approval * batch.unfavorable, self.wrong_denial * batch.favorable
         )
 
     def trials(self, people: People, improved: np.ndarray) -> list[Self]:
@@ -61,8 +71,8 @@ class ApprovalRate(Limit):
 class BadRate(ApprovalRate):
     """The share of unfavorable people among those approved after gaming."""
 
-    def count(self, counts: Counts, budget: float) -> np.ndarray:
-        approved = counts.sums[gaming(budget)]
+    def count(self, counts: Counts, kinds: Kinds) -> np.ndarray:
+        approved = counts.approved(gaming, kinds)
         return approved[0] / np.maximum(approved.sum(axis=0), 1e-300)
 
 
@@ -72,16 +82,16 @@ class OnlyByGaming(Limit):
 
     strength: float = 0.0
 
-    def margins(self, budget: float) -> list[Margin]:
-        return [gaming(budget), improving(budget)]
+    def margins(self, kinds: Kinds) -> list[Margin]:
+        return margins_of(kinds, gaming, improving)
 
-    def count(self, counts: Counts, budget: float) -> np.ndarray:
-        return counts.share(gaming(budget)) - counts.share(improving(budget))
+    def count(self, counts: Counts, kinds: Kinds) -> np.ndarray:
+        return counts.share(gaming, kinds) - counts.share(improving, kinds)
 
-    def smooth(self, surrogate: Surrogate, budget: float) -> None:
+    def smooth(self, surrogate: Surrogate, kinds: Kinds) -> None:
         charge = self.strength * surrogate.batch.weights
-        surrogate.charge(gaming(budget), if_approved=charge)
-        surrogate.charge(improving(budget), if_denied=charge)
+        surrogate.charge(gaming, kinds, if_approved=charge)
+        surrogate.charge(improving, kinds, if_denied=charge)
 
     def trials(self, people: People, improved: np.ndarray) -> list[Self]:
         return [replace(self, strength=strength) for strength in (0.3, 1, 3, 10)]
@@ -94,14 +104,14 @@ class LockedOut(Limit):
     strength: float = 0.0
     clearance: float = 0.0  # how far above the cut that best score should lie
 
-    def margins(self, budget: float) -> list[Margin]:
+    def margins(self, kinds: Kinds) -> list[Margin]:
         return [STAYING, AT_ANY_COST]
 
-    def count(self, counts: Counts, budget: float) -> np.ndarray:
-        denied = 1 - counts.share(STAYING)
+    def count(self, counts: Counts, kinds: Kinds) -> np.ndarray:
+        denied = 1 - counts.share(gaming, NOBODY_MOVES)
         return np.divide(locked_share(counts), denied, out=np.zeros(len(denied)), where=denied > 1e-12)
 
-    def smooth(self, surrogate: Surrogate, budget: float) -> None:
+    def smooth(self, surrogate: Surrogate, kinds: Kinds) -> None:
         short = np.minimum(surrogate.margin(AT_ANY_COST) - self.clearance, 0)
         charged = self.strength * surrogate.batch.weights * short
         surrogate.add(float(charged @ short), AT_ANY_COST, 2 * charged)
@@ -116,15 +126,16 @@ class Burden(Limit):
 
     strength: float = 0.0
 
-    def margins(self, budget: float) -> list[Margin]:
+    def margins(self, kinds: Kinds) -> list[Margin]:
         return [STAYING]
 
-    def count(self, counts: Counts, budget: float) -> np.ndarray:
+    def count(self, counts: Counts, kinds: Kinds) -> np.ndarray:
         """Leave it unknown. It takes a search at each cut, so selection measures it only where it must."""
         return np.full(len(counts.cuts), np.nan)
 
-    def smooth(self, surrogate: Surrogate, budget: float) -> None:
-        surrogate.charge(improving(budget / 4), if_denied=self.strength * surrogate.batch.favorable)
+    def smooth(self, surrogate: Surrogate, kinds: Kinds) -> None:
+        poorer = tuple((share, budget / 4) for share, budget in kinds)
+        surrogate.charge(improving, poorer, if_denied=self.strength * surrogate.batch.favorable)
 
     def trials(self, people: People, improved: np.ndarray) -> list[Self]:
         return [replace(self, strength=strength) for strength in (1, 4)]
@@ -140,23 +151,22 @@ class RecourseGap(Limit):
     rounds = 8
     most_cuts = 4000
 
-    def margins(self, budget: float) -> list[Margin]:
-        return [improving(budget)]
+    def margins(self, kinds: Kinds) -> list[Margin]:
+        return margins_of(kinds, improving)
 
-    def tally(self, scan: Scan, budget: float) -> dict[Hashable, np.ndarray]:
+    def tally(self, scan: Scan, kinds: Kinds) -> dict[Hashable, np.ndarray]:
         """For each value, sum the unfavorable people who get in at each cut, and then all of them."""
         sums: dict[Hashable, np.ndarray] = {}
         for name, column in scan.people.groups.items():
             values, codes = group_codes(column)
             for code, value in enumerate(values):
                 key, weights = ("group", name, match_key(value)), scan.people.weights * (codes == code)
-                own = np.append(
-                    scan.approved(improving(budget), weights)[0], weights @ ~scan.people.favorable
-                )
+                gets_in = sum(share * scan.approved(improving(budget), weights)[0] for share, budget in kinds)
+                own = np.append(gets_in, weights @ ~scan.people.favorable)
                 sums[key] = sums.get(key, 0) + own
         return sums
 
-    def count(self, counts: Counts, budget: float) -> np.ndarray:
+    def count(self, counts: Counts, kinds: Kinds) -> np.ndarray:
         fractions: dict[str, list[np.ndarray]] = {}
         for key, own in counts.sums.items():
             match key:
@@ -166,8 +176,8 @@ class RecourseGap(Limit):
             [np.zeros(len(counts.cuts)), *(np.ptp(own, axis=0) for own in fractions.values())], axis=0
         )
 
-    def smooth(self, surrogate: Surrogate, budget: float) -> None:
-        surrogate.charge(improving(budget), if_denied=self.bonus * surrogate.batch.unfavorable)
+    def smooth(self, surrogate: Surrogate, kinds: Kinds) -> None:
+        surrogate.charge(improving, kinds, if_denied=self.bonus * surrogate.batch.unfavorable)
 
     def trials(self, people: People, improved: np.ndarray) -> list[Self]:
         """Raise the bonus of each group by how far it is behind, as one would a Lagrange multiplier."""
@@ -183,7 +193,7 @@ class RecourseGap(Limit):
 
 def locked_share(counts: Counts) -> np.ndarray:
     """Return the share of everyone who has no improving path."""
-    return np.maximum(1 - counts.share(AT_ANY_COST), 0)
+    return np.maximum(1 - counts.share(improving, ALL_WOULD_PAY), 0)
 
 
 BY_FIGURE: dict[str, Limit] = {

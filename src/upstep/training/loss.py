@@ -1,20 +1,21 @@
-"""The smooth loss that the optimiser minimises: some terms at the worst of some budgets, and a ridge."""
+"""The smooth loss that the optimiser minimises: some terms at the worst of some scenarios, and a ridge."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from upstep.spec.responders import Kinds
 from upstep.training.limits import Limit
 from upstep.training.surrogate import Batch, Link, Surrogate
 from upstep.training.terms import Term
 
-WORST_SHARPNESS = 200.0  # the worst budget is taken softly: a loss 0.005 lower counts 1/e as much
+WORST_SHARPNESS = 200.0  # the worst scenario is taken softly: a loss 0.005 lower counts 1/e as much
 
 
 @dataclass(frozen=True)
 class Loss:
     terms: tuple[Term, ...]
-    budgets: tuple[float, ...]
+    scenarios: tuple[Kinds, ...]
     ridge: float
     link: Link = "logistic"
     penalties: tuple[Limit, ...] = ()  # they steer the search, and are no part of the objective
@@ -22,19 +23,19 @@ class Loss:
 
     @property
     def is_strategic(self) -> bool:
-        return any(self.budgets)
+        return any(budget for kinds in self.scenarios for _, budget in kinds)
 
     def sums(self, parameters: np.ndarray, batch: Batch) -> np.ndarray:
-        """Return, for each budget, the loss on these rows followed by its gradient. Batches add up."""
+        """Return, for each scenario, the loss on these rows followed by its gradient. Batches add up."""
         surrogate, sums = Surrogate(batch, parameters, self.link, self.can_be_gamed), []
-        for budget in self.budgets:
+        for kinds in self.scenarios:
             for term in (*self.terms, *self.penalties):
-                term.smooth(surrogate, budget)
+                term.smooth(surrogate, kinds)
             sums.append(surrogate.settle())
         return np.array(sums)
 
     def total(self, parameters: np.ndarray, sums: np.ndarray) -> tuple[float, np.ndarray]:
-        """Finish the sums of all rows: take the worst budget, and add the ridge."""
+        """Finish the sums of all rows: take the worst scenario, and add the ridge."""
         theta, value, gradient = parameters[:-1], sums[0, 0], sums[0, 1:].copy()
         if len(sums) > 1:
             worst = sums[:, 0].max()

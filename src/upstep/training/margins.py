@@ -1,12 +1,13 @@
 """A margin is the best score that a person can reach. They are approved at any cut that it reaches."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from upstep.models.scorecard import Scorecard
 from upstep.response.interface import Response
+from upstep.spec.responders import Kinds
 
 
 class Margin(NamedTuple):
@@ -17,6 +18,8 @@ class Margin(NamedTuple):
 
 
 STAYING, AT_ANY_COST = Margin("improvable", 0.0), Margin("improvable", np.inf)
+NOBODY_MOVES: Kinds = ((1.0, 0.0),)
+ALL_WOULD_PAY: Kinds = ((1.0, np.inf),)
 
 Margins = dict[Margin, np.ndarray]  # two that are known to be equal are one array
 
@@ -27,6 +30,13 @@ def improving(budget: float) -> Margin:
 
 def gaming(budget: float) -> Margin:
     return Margin("all", budget) if budget else STAYING
+
+
+Way = Callable[[float], Margin]  # `improving` or `gaming`
+
+
+def margins_of(kinds: Kinds, *ways: Way) -> list[Margin]:
+    return [way(budget) for _, budget in kinds for way in ways]
 
 
 def find_margins(

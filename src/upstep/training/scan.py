@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from upstep.people.encode import People
-from upstep.training.margins import STAYING, Margin, Margins
+from upstep.spec.responders import Kinds
+from upstep.training.margins import STAYING, Margin, Margins, Way
 
 GRID_CUTS = 2000
 SAME_SCORE = 1e-9  # margins nearer than this differ by rounding, so no cut goes between them
@@ -80,6 +82,10 @@ class Counts:
         sums = self.sums | {key: self.sums.get(key, 0) + own for key, own in other.sums.items()}
         return replace(self, totals=self.totals + other.totals, sums=sums)
 
-    def share(self, margin: Margin) -> np.ndarray:
-        """Return the share of the population as given that a margin approves."""
-        return self.sums[margin].sum(axis=0) / self.totals.sum()
+    def approved(self, way: Way, kinds: Kinds) -> np.ndarray:
+        """Return the expected weight of each class that is approved once these kinds respond in some way."""
+        return reduce(np.add, (share * self.sums[way(budget)] for share, budget in kinds))
+
+    def share(self, way: Way, kinds: Kinds) -> np.ndarray:
+        """Return the same as a share of the population as given."""
+        return self.approved(way, kinds).sum(axis=0) / self.totals.sum()

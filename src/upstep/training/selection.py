@@ -9,7 +9,7 @@ import numpy as np
 from upstep.errors import GoalError
 from upstep.people.encode import People
 from upstep.people.partitions import Partitions
-from upstep.policy.evaluation import Evaluation, conclude, play
+from upstep.policy.evaluation import Evaluation, conclude, play, setting_of
 from upstep.training.criterion import Criterion, Figures
 from upstep.training.goal import LIMITS, Goal, limits
 
@@ -97,7 +97,7 @@ def _measure(
     criterion: Criterion, theta: np.ndarray, cuts: np.ndarray, people: Partitions[People], index: int
 ) -> Evaluation:
     game = criterion.game(theta, -cuts[index])
-    setting = {"response": game.response_name, "budget": game.budget, "recourse_weight": 0}
+    setting = setting_of(game, 0)
     return conclude(people.map(partial(play, game, None)), game.spec, None, **setting)
 
 

@@ -21,7 +21,7 @@ class Settings:
     class_weight: ClassWeight = "balanced"
     direction_penalty: float = math.inf
     goal: Goal = field(default_factory=Goal)
-    responsive_share: float = 1.0
+    responsive_share: float | None = None
     budget_range: tuple[float, float] | None = None
 
     def check(self) -> None:
@@ -34,8 +34,9 @@ class Settings:
             )
         if not (isinstance(self.direction_penalty, Real) and self.direction_penalty >= 0):
             raise UpstepError(f"direction_penalty must be zero or more, not {self.direction_penalty!r}.")
-        if not (isinstance(self.responsive_share, Real) and 0 <= self.responsive_share <= 1):
-            raise UpstepError(f"responsive_share must be from 0 to 1, not {self.responsive_share!r}.")
+        share = self.responsive_share
+        if share is not None and not (isinstance(share, Real) and 0 <= share <= 1):
+            raise UpstepError(f"responsive_share must be from 0 to 1, not {share!r}.")
         span = self.budget_range
         if span is not None and not (np.shape(span) == (2,) and 0 <= span[0] <= span[1] < math.inf):
             raise UpstepError(f"budget_range must be a lowest and a highest budget, not {span!r}.")

@@ -94,7 +94,10 @@ def press_on_limits(trainer: Trainer, found: list[Candidate]) -> list[Candidate]
         last = leader
         for _ in range(limit.rounds):
             start = trainer.centred(last)
-            improved = last.margins[improving(trainer.criterion.budget)] + start[-1] >= 0
+            kinds = trainer.criterion.kinds
+            improved = np.sum(
+                [share * (last.margins[improving(own)] >= -start[-1]) for share, own in kinds], axis=0
+            )
             trials = limit.trials(trainer.people, improved)
             losses = (_loss(trainer, limit.link, trial) for trial in trials)
             pressed += trainer.solve([Problem(loss, start, trainer.region) for loss in losses])
@@ -134,7 +137,7 @@ def _run(stages: Sequence[Stage], trainer: Trainer, found: list[Candidate]) -> l
 
 def _loss(trainer: Trainer, link: Link, *penalties: Limit) -> Loss:
     ridge = trainer.ridge * (SIGMOID_RIDGE if link == "sigmoid" else 1)
-    return Loss(trainer.criterion.terms, trainer.criterion.budgets, ridge, link, penalties)
+    return Loss(trainer.criterion.terms, trainer.criterion.scenarios, ridge, link, penalties)
 
 
 def _stretchable(trainer: Trainer, parameters: np.ndarray) -> list[np.ndarray]:

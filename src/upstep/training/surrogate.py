@@ -14,8 +14,9 @@ from upstep.models.design import Design
 from upstep.people.encode import People
 from upstep.response.interface import Response
 from upstep.response.relaxed.reach import Reach, RelaxedReach
+from upstep.spec.responders import Kinds
 from upstep.threads import check_interrupt
-from upstep.training.margins import STAYING, Margin, improving
+from upstep.training.margins import STAYING, Margin, Way, improving
 
 # What stands in for the step from denied to approved. The logistic loss is convex in the margin, and so
 # finds the region. The sigmoid is bounded, as the step is.
@@ -60,12 +61,18 @@ class Surrogate:
         return self._scores if margin == STAYING else self._scores + self._reach(self._same(margin)).gain
 
     def charge(
-        self, margin: Margin, if_approved: np.ndarray | None = None, if_denied: np.ndarray | None = None
+        self,
+        way: Way,
+        kinds: Kinds,
+        if_approved: np.ndarray | None = None,
+        if_denied: np.ndarray | None = None,
     ) -> None:
-        """Charge each person for the decision on a margin. Charges on one margin share a pass of the link."""
-        for charges, amounts in zip(self._charges[self._same(margin)], (if_approved, if_denied), strict=True):
-            if amounts is not None:
-                charges.append(amounts)
+        """Charge each person for their expected decision. Charges on one margin share a pass of the link."""
+        for share, budget in kinds:
+            margin = self._same(way(budget))
+            for charges, amounts in zip(self._charges[margin], (if_approved, if_denied), strict=True):
+                if amounts is not None:
+                    charges.append(share * amounts)
 
     def add(
         self, value: float, margin: Margin, derivative: np.ndarray, direct: np.ndarray | float = 0.0

@@ -18,7 +18,7 @@ from upstep.spec import Spec
 from upstep.threads import parallel_map
 from upstep.training.criterion import Criterion, Figures
 from upstep.training.loss import Loss
-from upstep.training.margins import Margins
+from upstep.training.margins import NOBODY_MOVES, Margins
 from upstep.training.optimiser import Region, minimise
 from upstep.training.regularisation import evidence_ridge, observations, optimism
 from upstep.training.scan import Counts, Scan, even_cuts
@@ -70,7 +70,7 @@ class Trainer:
         self._always_exact = bool(self.criterion.limits) or settings.goal.max_accuracy_loss is not None
 
         accuracy = AccuracyAndRecourse(replace(self.criterion.main_term.objective, recourse_weight=0))
-        as_if_nobody_moved = Loss((accuracy,), budgets=(0.0,), ridge=1 / self.observations)
+        as_if_nobody_moved = Loss((accuracy,), (NOBODY_MOVES,), ridge=1 / self.observations)
         self.regression = self._minimised(Problem(as_if_nobody_moved, np.zeros(design.size + 1), self.region))
         self.ridge = evidence_ridge(self.batch, self.regression.parameters, self.observations)
 
