@@ -6,7 +6,7 @@ from typing import Any
 
 from cyclopts import App, Group, Parameter
 
-from upstep.cli import auditing, building, choosing, importing, learning, serving
+from upstep.cli import auditing, building, choosing, cutting, importing, learning, serving
 from upstep.cli.jobs import with_jobs
 from upstep.cli.terminal import running
 
@@ -28,6 +28,7 @@ app = App(
 _COMMANDS: dict[str, list[Any]] = {
     "Start here": [learning.demo, learning.reproduce],
     "Make a rule": [building.init, building.check, building.fit, choosing.frontier, importing.import_],
+    "Choose its cutoff": [cutting.recut],
     "Use it": [serving.decide, serving.flipsets, serving.explain, serving.export],
     "Defend it": [auditing.evaluate, auditing.audit, auditing.compare, auditing.report, auditing.monitor],
 }

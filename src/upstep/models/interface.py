@@ -1,11 +1,13 @@
 """What decisions, advice, the audit and monitoring ask of a score, whatever its form."""
 
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from upstep.display import Grid
 from upstep.spec import Spec
+
+SAME_SCORE = 1e-9  # scores nearer than this differ by rounding, so no cutoff goes between them
 
 
 class Model(Protocol):
@@ -38,6 +40,9 @@ class Model(Protocol):
 
     def terms(self, values: np.ndarray) -> np.ndarray:
         """Share each score, less a constant, among the features, with shape (features, rows)."""
+
+    def with_cutoff(self, score: float) -> Self:
+        """Return the model that scores everyone this much lower, and has the same terms."""
 
     def holds_beyond(self, column: int, value: float, upward: bool) -> bool:
         """Whether a value marks the start of a range, past which nobody's score falls."""

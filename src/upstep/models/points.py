@@ -1,7 +1,9 @@
 """Write a rule as a table of points."""
 
 import math
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from upstep.errors import UpstepError
@@ -15,19 +17,40 @@ EMPTY = "['']"  # the category with no name: a line with no value would be a coe
 USUAL_SCALE = (600, 50, 20)
 
 
-def points_table(
-    card: Scorecard, calibration: Calibration | None, points: Points | None, scale: tuple[float, float, float]
-) -> pl.DataFrame:
-    """`scale` is the base points, the odds at them, and the points that double the odds."""
-    if points is None:
-        points, factor = _by_odds(card, calibration, *scale)
-    elif scale == USUAL_SCALE:
-        factor = points.sign
-    else:
-        raise UpstepError(
-            "this rule was imported in points, which it keeps: it has no odds to scale them by. "
-            "Leave out the base points, the base odds and the points to double them."
-        )
+class Scale(NamedTuple):
+    """How scores turn into totals of points."""
+
+    cutoff: float  # the total at a score of 0
+    per_score: float
+
+    def totals(self, scores: np.ndarray) -> np.ndarray:
+        return self.cutoff + self.per_score * scores
+
+    def score_of(self, total: float) -> float:
+        return (total - self.cutoff) / self.per_score
+
+
+def points_scale(odds: Calibration, imported: Points | None, asked: tuple[float, float, float]) -> Scale:
+    """`asked` is the base points, the odds at them, and the points that double the odds."""
+    if imported is not None:
+        if asked != USUAL_SCALE:
+            raise UpstepError(
+                "this rule was imported in points, which it keeps: it has no odds to scale them by. "
+                "Leave out the base points, the base odds and the points to double them."
+            )
+        return Scale(imported.cutoff, imported.sign)
+    base_points, base_odds, double_odds = asked
+    if not (0 < base_odds < math.inf and 0 < double_odds < math.inf and math.isfinite(base_points)):
+        raise UpstepError("the base odds and the points to double them must be finite and above zero.")
+    per_log_odds = double_odds / math.log(2)
+    return Scale(
+        base_points + per_log_odds * (odds.intercept - math.log(base_odds)), per_log_odds * odds.slope
+    )
+
+
+def points_table(card: Scorecard, scale: Scale, imported: Points | None) -> pl.DataFrame:
+    factor = scale.per_score
+    points = imported or Points(base=scale.cutoff + factor * card.intercept, cutoff=scale.cutoff)
     rows: list[tuple[str, str | None, float]] = [
         (BASE, None, points.base),
         (CUTOFF, AT_MOST if points.lower_is_better else None, points.cutoff),
@@ -35,18 +58,3 @@ def points_table(
     for name, own in named_weights(card).items():
         rows += [(name, label or EMPTY, factor * weight + 0.0) for label, weight in own.items()]
     return pl.DataFrame(rows, {"feature": pl.String, "value": pl.String, "points": pl.Float64}, orient="row")
-
-
-def _by_odds(
-    card: Scorecard, calibration: Calibration | None, base_points: float, base_odds: float, double_odds: float
-) -> tuple[Points, float]:
-    """Return the base and the cutoff, and the points for one unit of score."""
-    if not (0 < base_odds < math.inf and 0 < double_odds < math.inf and math.isfinite(base_points)):
-        raise UpstepError("the base odds and the points to double them must be finite and above zero.")
-    slope, shift = (
-        (calibration.slope, calibration.intercept) if calibration and calibration.slope > 0 else (1, 0)
-    )
-    per_log_odds = double_odds / math.log(2)
-    cutoff = base_points + per_log_odds * (shift - math.log(base_odds))
-    factor = per_log_odds * slope
-    return Points(base=cutoff + factor * card.intercept, cutoff=cutoff), factor

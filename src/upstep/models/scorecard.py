@@ -1,7 +1,8 @@
 """The score: an intercept plus one term a feature."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -129,6 +130,9 @@ class Scorecard:
             for term in self.terms(values[start : start + size]):
                 block += term
         return scores + self.intercept
+
+    def with_cutoff(self, score: float) -> Self:
+        return replace(self, intercept=self.intercept - score)
 
     def ordinary_weights(self, column: int) -> np.ndarray:
         """Return a feature's slope, or the weights of its bins or categories."""

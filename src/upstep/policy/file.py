@@ -28,6 +28,7 @@ class ModelFile(Document):
     weights: dict[str, dict[str, FiniteFloat]]
     calibration: Calibration | None
     points: Points | None = None
+    cutoff_moved: FiniteFloat = 0.0
     spec: Spec
     reference: Reference | None
 

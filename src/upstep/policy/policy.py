@@ -18,9 +18,9 @@ from upstep.files.part import Part
 from upstep.files.write import write_table, write_text
 from upstep.models.imports.checked import import_sklearn, import_table, import_weights
 from upstep.models.interface import Model
-from upstep.models.points import points_table
+from upstep.models.points import USUAL_SCALE, Scale, points_scale, points_table
 from upstep.models.reasons import benchmarks
-from upstep.models.reference import ReasonMethod, Reference
+from upstep.models.reference import ReasonMethod, Reference, describe_sample
 from upstep.models.scales import Calibration, Points
 from upstep.models.scorecard import Scorecard, as_scorecard
 from upstep.models.weights import make_scorecard, named_weights
@@ -44,6 +44,7 @@ from upstep.policy.evaluation import Evaluation, judge, play, setting_of
 from upstep.policy.file import ModelFile, read_model
 from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
+from upstep.policy.recutting import load_applicants, score_that_approves
 from upstep.response.actions import Using
 from upstep.response.interface import ResponseName, check_response, check_using
 from upstep.spec import Spec, resolve
@@ -68,6 +69,7 @@ class Policy(Result):
     calibration: Calibration | None = None
     reference: Reference | None = None
     points: Points | None = None  # the scale of the points table that it was imported from
+    cutoff_moved: float = 0.0  # by `with_cutoff`, in units of the score, since it was trained or imported
 
     def __post_init__(self) -> None:
         check_response(self.response)
@@ -127,7 +129,8 @@ class Policy(Result):
     @classmethod
     def load(cls, path: Path) -> Self:
         file, card = read_model(path)
-        return cls(card, file.response, file.recourse_weight, file.calibration, file.reference, file.points)
+        scales = {name: getattr(file, name) for name in ("calibration", "points", "cutoff_moved")}
+        return cls(card, file.response, file.recourse_weight, reference=file.reference, **scales)
 
     def save(self, path: Path) -> None:
         card = as_scorecard(self.model, "a model file")
@@ -140,6 +143,7 @@ class Policy(Result):
             weights=named_weights(card),
             calibration=self.calibration,
             points=self.points,
+            cutoff_moved=self.cutoff_moved,
             spec=self.spec,
             reference=self.reference,
         )
@@ -181,6 +185,49 @@ class Policy(Result):
         spec = resolve(self.spec.replace(**changes), None)
         card = as_scorecard(self.model, "changing the spec")
         return replace(self, model=make_scorecard(spec, named_weights(card), card.intercept))
+
+    def with_cutoff(
+        self,
+        X: Any = None,
+        *,
+        score: float | None = None,
+        points: float | None = None,
+        approval_rate_as_is: float | None = None,
+        scale: tuple[float, float, float] = USUAL_SCALE,
+        sample_weight: Any = None,
+        client: Any = None,
+        n_jobs: int | None = None,
+    ) -> Self:
+        """Return the same rule, cut at one of its scores, a total of points, or a share of the table `X`.
+
+        Everyone keeps their points and their probability, and scores shift so that the new cutoff is 0.
+        `X` becomes the reference for reasons and monitoring, which depend on who stands near the cutoff.
+        `scale` holds the arguments of `points_table`.
+        """
+        asked = [own for own in (score, points, approval_rate_as_is) if own is not None]
+        if len(asked) != 1 or not abs(asked[0]) < 1e100:
+            raise UpstepError(
+                "give the cutoff as one finite number: a score, points or an approval rate as is."
+            )
+        if approval_rate_as_is is not None and not 0 < approval_rate_as_is < 1:
+            raise UpstepError(
+                f"the approval rate must be a share between 0 and 1, not {approval_rate_as_is}."
+            )
+        cutoff = float(asked[0] if points is None else self.points_scale(*scale).score_of(points))
+        if X is None and approval_rate_as_is is None and self.reference is None:
+            return self._cut_at(cutoff)
+        if X is None:
+            raise DataError(
+                "moving this cutoff needs a table of applicants, such as the one that the rule was made on: "
+                "approval rates, reasons and monitoring depend on who stands near the cutoff."
+            )
+        with threads.limit(n_jobs):
+            population = load_applicants(self.spec, X, sample_weight, client)
+            if approval_rate_as_is is not None:
+                cutoff = score_that_approves(self.model, approval_rate_as_is, population)
+            moved = self._cut_at(cutoff)
+            describe = partial(describe_sample, moved.model, census=population.census)
+            return replace(moved, reference=population.sample.apply(describe))
 
     def score(self, X: Any, *, client: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Return each row's score, or NaN if it is referred. Approval takes 0 or more."""
@@ -369,8 +416,15 @@ class Policy(Result):
         self, base_points: float = 600, base_odds: float = 50, double_odds: float = 20
     ) -> pl.DataFrame:
         """Return the points as imported, or else with `base_points` at favorable odds of `base_odds` to 1."""
-        scale = base_points, base_odds, double_odds
-        return points_table(as_scorecard(self.model, "a points table"), self.calibration, self.points, scale)
+        scale = self.points_scale(base_points, base_odds, double_odds)
+        return points_table(as_scorecard(self.model, "a points table"), scale, self.points)
+
+    def points_scale(self, base_points: float = 600, base_odds: float = 50, double_odds: float = 20) -> Scale:
+        """Return how scores turn into the totals of `points_table`."""
+        odds = self.calibration
+        if odds is None or odds.slope <= 0:  # then the score that the rule came with stands for log-odds
+            odds = Calibration(slope=1, intercept=self.cutoff_moved)
+        return points_scale(odds, self.points, (base_points, base_odds, double_odds))
 
     def to_sql(
         self,
@@ -394,6 +448,16 @@ class Policy(Result):
 
     def grids(self) -> list[Grid]:
         return [self.model.grid()]
+
+    def _cut_at(self, score: float) -> Self:
+        odds, points = self.calibration, self.points
+        return replace(
+            self,
+            model=self.model.with_cutoff(score),
+            calibration=odds and Calibration(slope=odds.slope, intercept=odds.intercept + odds.slope * score),
+            points=points and points.model_copy(update={"cutoff": points.cutoff + points.sign * score}),
+            cutoff_moved=self.cutoff_moved + score,
+        )
 
     def _open(self, X: Any, client: Any, *required: str | None, growth: int = 1) -> Partitions[Part]:
         return open_table(X, Columns.of(self.spec, required, [self.spec.id]), client=client, growth=growth)

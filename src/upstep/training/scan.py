@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from upstep.models.interface import SAME_SCORE
 from upstep.people.encode import People
 from upstep.spec.responders import Kinds
 from upstep.training.margins import STAYING, Margin, Margins, Way
 
 GRID_CUTS = 2000
-SAME_SCORE = 1e-9  # margins nearer than this differ by rounding, so no cut goes between them
 
 
 class Cuts(NamedTuple):

@@ -1,0 +1,50 @@
+"""Find the score at which a rule approves a given share of some applicants."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from upstep.errors import UpstepWarning
+from upstep.files.columns import Columns
+from upstep.models.interface import SAME_SCORE, Model
+from upstep.people.encode import WEIGHT, Encoder
+from upstep.people.partitions import open_table
+from upstep.people.population import Population, Sample, summarise
+from upstep.spec import Spec
+from upstep.spec.decimals import roundest
+
+NOTABLE_MISS = 0.005  # of an approval rate
+
+
+def load_applicants(spec: Spec, X: Any, sample_weight: Any, client: Any) -> Population:
+    """Read a table that needs no labels, for a spec that is already settled."""
+    table = open_table(X, Columns.of(spec, (), [spec.weight]), {WEIGHT: sample_weight}, client)
+    population = summarise(table.derive(partial(Encoder(spec).admit, weighted=True)), spec)
+    population.census.referrals.warn("left out")
+    return population
+
+
+def score_that_approves(model: Model, rate: float, population: Population) -> float:
+    """Return the cutoff that approves nearest to this share of people as they stand."""
+    cutoff, reached = population.sample.apply(partial(_nearest_cutoff, model, rate))
+    if abs(reached - rate) > NOTABLE_MISS:
+        warnings.warn(
+            f"No cutoff approves {rate:.1%} of these rows, since it cannot part equal scores. "
+            f"The nearest approves {reached:.1%}.",
+            UpstepWarning,
+            stacklevel=3,
+        )
+    return cutoff
+
+
+def _nearest_cutoff(model: Model, rate: float, sample: Sample) -> tuple[float, float]:
+    """Return the roundest number in the best gap between scores, and the share that it approves."""
+    scores = model.score(sample.people.values)
+    order = np.argsort(-scores)
+    falling = np.concatenate([[scores.max() + 1], scores[order], [scores.min() - 1]])
+    shares = np.append(0, sample.people.weights[order].cumsum()) / sample.people.weights.sum()
+    gaps = np.flatnonzero(np.diff(falling) < -SAME_SCORE)
+    best = gaps[np.abs(shares[gaps] - rate).argmin()]
+    return 0.0 - roundest(-falling[best], -falling[best + 1] - SAME_SCORE / 2), float(shares[best])
