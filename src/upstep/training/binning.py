@@ -1,66 +1,87 @@
 """Choose a scorecard's bins from the data."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.special import entr
 
-from upstep.people.population import Sample
+from upstep.people.population import Census, Sample
 from upstep.spec import Spec
 from upstep.spec.decimals import roundest
 
 MOST_BINS = 6
-LEAST_SHARE, LEAST_ROWS = 0.02, 20  # of a feature's ordinary values, in one bin
+LEAST_SHARE, LEAST_PEOPLE = 0.02, 20  # of a feature's ordinary values, in one bin
+LEAST_GAIN = 2.0  # in log-likelihood, for a split: about what a chi-squared test at 5% asks
+# An edge may stand between each two of these quantiles. With every percentile, fits on 80% samples of HMEQ
+# and HELOC disagreed on a fifth more people, at an AUC within 0.003. Without the 2% tails, HMEQ lost 0.004.
+QUANTILES = np.sort([*np.linspace(0, 1, 21), LEAST_SHARE, 1 - LEAST_SHARE])
+HEAVIEST = 0.25  # the most that one value counts for in them, so that a column of mostly zeros has a choice
+SLACK = 1e-6  # in people or log-likelihood: sums this close are equal, whatever the scale of the weights
 
 
-def with_bins(spec: Spec, sample: Sample) -> Spec:
-    """Replace each `bins = "auto"` with edges."""
+def with_bins(spec: Spec, census: Census, sample: Sample) -> Spec:
+    """Replace each `bins = "auto"` with edges. Whole weights count people; of others only ratios matter."""
     people, changes = sample.people, {}
+    repeats = census.weight / census.rows if census.whole_weights else np.ones(2)
+    counts = people.weights / people.weights.sum() * (repeats @ np.bincount(people.favorable, minlength=2))
     for column, (name, feature) in enumerate(spec.features.items()):
         if feature.bins == "auto":
             rows = ~feature.in_state(people.values[:, column])
             edges = find_edges(
-                people.values[rows, column], people.favorable[rows], people.weights[rows], feature.monotone
+                people.values[rows, column], people.favorable[rows], counts[rows], feature.monotone
             )
             changes[name] = {"bins": edges}
     return spec.replace_features(changes)
 
 
 def find_edges(
-    values: np.ndarray, favorable: np.ndarray, weights: np.ndarray, monotone: str | None
+    values: np.ndarray, favorable: np.ndarray, counts: np.ndarray, monotone: str | None
 ) -> tuple[float, ...]:
-    """Split with a small decision tree, among round numbers near the percentiles."""
-    from sklearn.tree import DecisionTreeClassifier  # slow to import
-
-    if len(distinct := np.unique(values)) < 2:
+    """Choose among a few round numbers. `counts` is how many people each row is worth."""
+    distinct, places = np.unique(values, return_inverse=True)
+    if len(distinct) < 2:
         return ()
-    places = np.unique(np.searchsorted(distinct, np.quantile(values, np.linspace(0, 1, 101), method="lower")))
-    places = places[places < len(distinct) - 1]
-    # Any number up to halfway to the next percentile would do as well, so take the roundest.
-    ceilings = np.maximum(
-        distinct[places + 1], (distinct[places] + distinct[np.append(places[1:], places[-1:] + 1)]) / 2
-    )
-    candidates = np.unique(
-        [roundest(low, high) for low, high in zip(distinct[places], ceilings, strict=True)]
-    )
-    cells = np.searchsorted(candidates, values)
-    good, everyone = (np.bincount(cells, own, len(candidates) + 1) for own in (weights * favorable, weights))
-    used = np.flatnonzero(everyone)
-    good, everyone = good[used], everyone[used]
+    candidates = _candidates(distinct, np.bincount(places, counts))
+    used, cells = np.unique(np.searchsorted(candidates, distinct), return_inverse=True)
+    good, everyone = (np.bincount(cells[places], own) for own in (counts * favorable, counts))
     if monotone:
-        good = (
-            everyone * isotonic_regression(good / everyone, weights=everyone, increasing=monotone == "up").x
+        rates = isotonic_regression(good / everyone, weights=everyone, increasing=monotone == "up").x
+        good = everyone * rates
+    return tuple(candidates[used[_splits(good, everyone) - 1]].tolist())
+
+
+def _candidates(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Take the roundest number between each two quantiles, and just above each value that could fill a bin.
+
+    Round numbers stay put when the sample changes a little, and the quantiles themselves do not.
+    """
+    running = np.cumsum(np.minimum(counts, HEAVIEST * counts.sum()))
+    marks = np.unique(np.searchsorted(running[:-1], QUANTILES * running[-1] - SLACK))
+    common = np.flatnonzero(counts[:-1] >= LEAST_SHARE * counts.sum() - SLACK)
+    spans = [*pairwise(marks), *zip(common, common + 1, strict=True)]
+    return np.unique([roundest(distinct[low], distinct[high]) for low, high in spans])
+
+
+def _splits(good: np.ndarray, everyone: np.ndarray) -> np.ndarray:
+    """Return the cells at which a new bin starts, making the best split for as long as one pays."""
+    below = np.cumsum([np.append(0, good), np.append(0, everyone)], axis=1)
+    least = max(LEAST_SHARE * everyone.sum(), min(LEAST_PEOPLE, everyone.sum() / 2)) - SLACK
+    starts, bounds = np.arange(1, len(good)), np.array([0, len(good)])
+    while len(bounds) <= MOST_BINS and len(starts):
+        after = np.searchsorted(bounds, starts)
+        left, right = (
+            below[:, starts] - below[:, bounds[after - 1]],
+            below[:, bounds[after]] - below[:, starts],
         )
-    least = min(0.5, max(LEAST_SHARE, LEAST_ROWS / len(values)))
-    tree = DecisionTreeClassifier(
-        criterion="entropy",
-        max_leaf_nodes=MOST_BINS,
-        min_weight_fraction_leaf=least,
-        min_impurity_decrease=2 / len(values),
-        random_state=0,
-    )
-    tree.fit(
-        np.tile(used, 2)[:, None],
-        np.repeat([0, 1], len(used)),
-        np.maximum(np.append(everyone - good, good), 0),
-    )
-    splits = np.sort(tree.tree_.threshold[tree.tree_.feature >= 0])
-    return tuple(candidates[splits.astype(int)].tolist())
+        gains = _entropy(*(left + right)) - _entropy(*left) - _entropy(*right)
+        gains[np.minimum(left[1], right[1]) < least] = 0
+        if gains.max() < LEAST_GAIN:
+            break
+        bounds = np.union1d(bounds, starts[np.argmax(gains >= gains.max() - SLACK)])
+    return bounds[1:-1]
+
+
+def _entropy(good: np.ndarray, everyone: np.ndarray) -> np.ndarray:
+    """Return minus the log-likelihood of each bin's labels, at the bin's own rate."""
+    return entr(good) + entr(np.maximum(everyone - good, 0)) - entr(everyone)

@@ -67,7 +67,7 @@ def trainable_spec(population: Population, settings: Settings) -> Spec:
     if settings.responsive_share is not None:
         spec = spec.replace(responsive_share=settings.responsive_share)
     if any(feature.bins == "auto" for feature in spec.features.values()):
-        spec = population.sample.apply(partial(with_bins, spec))
+        spec = population.sample.apply(partial(with_bins, spec, census))
     spec = without_empty_states(spec, population)
     rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)
     return with_valid_ranges(
