@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from upstep.audit.audit import audit_policy
     from upstep.audit.checks import check
     from upstep.audit.comparison import compare
+    from upstep.audit.cutoffs import cutoffs
     from upstep.audit.monitoring import monitor
     from upstep.audit.report import report
     from upstep.errors import (
@@ -33,6 +34,7 @@ _HOMES = {
     "audit.audit": ["audit_policy"],
     "audit.checks": ["check"],
     "audit.comparison": ["compare"],
+    "audit.cutoffs": ["cutoffs"],
     "audit.monitoring": ["monitor"],
     "audit.report": ["report"],
     "errors": [
@@ -76,6 +78,7 @@ __all__ = [
     "baselines",
     "check",
     "compare",
+    "cutoffs",
     "draft_spec",
     "frontier",
     "monitor",

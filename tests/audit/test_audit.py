@@ -35,15 +35,31 @@ def test_the_split_has_wilson_intervals_and_groups_have_gaps(audit, usual_policy
     json.dumps(audit.to_dict(), allow_nan=False)
 
 
-def test_sensitivity_is_evaluation_at_other_budgets(audit, usual_policy, loans):
-    for line in audit.measures.sensitivity.iter_rows(named=True):
-        moving, still = (
-            usual_policy.evaluate(loans, budget=budget) for budget in (2 / line["cost_factor"], 0)
-        )
-        share = line["responsive_share"]
-        assert line["accuracy"] == pytest.approx(
-            share * moving.accuracy + (1 - share) * still.accuracy, abs=1e-3
-        )
+def test_sensitivity_is_evaluation_under_other_assumptions(audit, usual_policy, loans):
+    table = audit.measures.sensitivity
+    assert table["responsive_share"].to_list() == [0.6] * 5 + [0, 0.5, 1]
+    for line in table.iter_rows(named=True):
+        policy = usual_policy.with_spec(responsive_share=line.pop("responsive_share"))
+        figures = policy.evaluate(loans, budget=2 / line.pop("cost_factor"))
+        assert line == pytest.approx({name: getattr(figures, name) for name in line})
+
+
+def test_measures_are_those_of_the_four_kinds_written_out(audit, usual_policy, loans):
+    good, kinds = (loans["Repaid"] == "yes").to_numpy(), {0: 0.4, 1: 0.2, 2: 0.2, 4: 0.2}
+    moved = pl.concat([usual_policy.respond(loans, budget=own) for own in kinds], how="vertical_relaxed")
+    scores, weights = usual_policy.score(moved).round(6), np.repeat(list(kinds.values()), len(loans))
+    own, histogram = audit.measures, audit.measures.histogram
+    auc = roc_auc_score(np.tile(good, 4), scores, sample_weight=weights)
+    assert own.ranking["auc"][1] == pytest.approx(auc, abs=1e-4)
+    just_in = (scores >= 0) & (scores < histogram.filter(low=0)["high"][0])
+    assert histogram.filter(low=0)["after"][0] == pytest.approx(
+        np.average(just_in, weights=weights), abs=1e-3
+    )
+    changes = (moved != pl.concat([loans] * 4)).fill_null(False)
+    movers = changes.select(pl.any_horizontal(pl.all())).to_series().to_numpy()
+    for name, share in own.effort.select("feature", "movers").iter_rows():
+        assert share == pytest.approx(weights @ changes[name].to_numpy() / (weights @ movers), abs=5e-3)
+    assert all("60% respond" in audit.sections()[name].note for name in ("effort", "ranking", "improvement"))
 
 
 def test_discrimination_effort_and_improvement(audit, usual_policy, loan_policy, loans):

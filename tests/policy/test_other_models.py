@@ -56,6 +56,13 @@ def leaf(node, values):
 class Trees:
     spec, kind, slopes, piecewise = SPEC, "a tree ensemble", np.zeros(4), [0, 1, 2, 3]
 
+    cutoff = 0.0
+
+    def with_cutoff(self, score):
+        moved = Trees()
+        moved.cutoff = self.cutoff + score
+        return moved
+
     def thresholds(self, column):
         return sorted(at for tree in TREES for own, at in splits(tree) if own == column)
 
@@ -63,7 +70,7 @@ class Trees:
         return np.searchsorted(self.thresholds(column), values, "right")
 
     def score(self, values):
-        return sum(leaf(tree, values) for tree in TREES)
+        return sum(leaf(tree, values) for tree in TREES) - self.cutoff
 
     def terms(self, values):
         """Each feature's term is what the score gains as it leaves a base value, in spec order."""
@@ -97,6 +104,13 @@ class BruteForce:
                 best = np.where(allowed, cost, np.inf).argmin()
                 moves.values[person], moves.cost[person] = new[best], cost[best]
         return moves
+
+    def reach(self, model, values, using, budget, gap=0.0):
+        def best(old):
+            new = self.all_moves(model, old, using)
+            return model.score(new[affordable(self.referee.cost(old[None], new), budget)]).max()
+
+        return np.array(list(map(best, values))) - model.score(values)
 
     def all_moves(self, model, old, using):
         choices = [[value] for value in old]
@@ -165,6 +179,15 @@ def test_the_audit_report_comparison_and_monitor_run(policy, table):
     assert upstep.check(policy, table).relations == ()
     assert not upstep.monitor(policy, table).alarm
     assert upstep.monitor(policy, table.with_columns(debts=0)).drifted == ["debts"]
+
+
+def test_its_cutoff_can_be_judged_and_moved(policy, table):
+    line = upstep.cutoffs(policy, table, scores=[1.75]).table.row(1, named=True)
+    figures = policy.with_cutoff(table, points=line["points"] - 1e-6).evaluate(table)
+    assert (line["approval_rate"], line["bad_rate"]) == pytest.approx(
+        (figures.approval_rate, figures.bad_rate)
+    )
+    assert figures.approval_rate < policy.evaluate(table).approval_rate
 
 
 @pytest.mark.parametrize(

@@ -8,17 +8,13 @@ import polars as pl
 
 from upstep import threads
 from upstep.audit import breakdown
+from upstep.audit.improvement import CAUSAL
 from upstep.audit.measures import Measures, measure_sample
 from upstep.display import Grid, Result, number, percent
 from upstep.people.labels import ClassWeight
-from upstep.people.population import summarise
-from upstep.policy.evaluation import Evaluation, judge, play, setting_of
+from upstep.people.population import Population, summarise
+from upstep.policy.evaluation import Evaluation, conclude, play, setting_of
 from upstep.policy.policy import Policy
-
-CAUSAL = (
-    "This assumes that the improvable features cause the outcome as strongly as they predict it, "
-    "which the data cannot show."
-)
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,6 +90,7 @@ class Audit(Result):
             ["After improving", percent(own.favorable_after)],
         ]
         manipulation = f"Manipulation is {percent(own.manipulation_share)} of all effort (squared cost)."
+        assumed = f"Among {self.evaluation.people}."
         return {
             "figures": self.evaluation.grids()[0],
             "split": breakdown.split_grid(self.split),
@@ -108,21 +105,25 @@ class Audit(Result):
                 "Where the effort goes when people may game",
                 ["Feature", "Role", "Share of effort", "Movers who use it"],
                 effort,
-                manipulation,
+                f"{manipulation} {assumed}",
             ),
             "sensitivity": Grid(
                 "If the assumptions are wrong",
                 ["Costs", "Respond", "Accuracy", "Recourse", "Only by gaming", "Bad rate"],
                 sensitivity,
+                f"Each line changes the costs or the share who respond, from {self.evaluation.people}.",
             ),
-            "ranking": Grid("Discrimination", ["Scores", "AUC", "KS", "Bad rate"], ranking),
+            "ranking": Grid("Discrimination", ["Scores", "AUC", "KS", "Bad rate"], ranking, assumed),
             "calibration": Grid(
                 "Calibration, if nobody moves",
                 ["Score band", "Mean score", "Predicted favorable", "Observed"],
                 calibration,
             ),
             "improvement": Grid(
-                "Estimated favorable rate of those who get in by improving", ["", ""], improvement, CAUSAL
+                "Estimated favorable rate of those who can get in by improving, if they do just that",
+                ["", ""],
+                improvement,
+                f"{assumed} {CAUSAL}",
             ),
         }
 
@@ -142,10 +143,20 @@ def audit_policy(
 ) -> Audit:
     """Audit a trained or imported policy on labelled rows, by default on the population as given."""
     with threads.limit(n_jobs):
-        spec, people = policy.labelled(X, y, sample_weight, client)
-        setting = setting_of(policy.game, policy.recourse_weight)
-        evaluation = judge(
-            people.map(partial(play, policy.game, None), "Evaluating"), spec, class_weight, **setting
-        )
-        measures = summarise(people, spec).sample.apply(partial(measure_sample, policy, spec, class_weight))
-    return Audit(policy, evaluation, measures)
+        return audit_population(policy, load_judged(policy, X, y, sample_weight, client), class_weight)
+
+
+def load_judged(policy: Policy, X: Any, y: Any, sample_weight: Any, client: Any) -> Population:
+    """Read the labelled rows that a policy is judged on, and say who was referred."""
+    spec, people = policy.labelled(X, y, sample_weight, client)
+    population = summarise(people, spec)
+    population.census.referrals.warn("left out of the figures")
+    return population
+
+
+def audit_population(policy: Policy, population: Population, class_weight: ClassWeight) -> Audit:
+    spec, tallies = population.spec, population.people.map(partial(play, policy.game, None), "Evaluating")
+    evaluation = conclude(tallies, spec, class_weight, **setting_of(policy.game, policy.recourse_weight))
+    return Audit(
+        policy, evaluation, population.sample.apply(partial(measure_sample, policy, spec, class_weight))
+    )

@@ -25,21 +25,21 @@ _SVG: dict[Any, Any] = {
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
-def inline_svg(draw: Callable[[Axes], object]) -> str:
+def inline_svg(draw: Callable[[Axes], object], tall: bool = False) -> str:
     """Return an `<svg>` element that scales to its container."""
     text = io.StringIO()
     with mpl.rc_context(_SVG), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")
-        _figure(draw, (4.8, 3.2)).savefig(text, format="svg", metadata=_NO_METADATA)
+        _figure(draw, (4.8, 6.4 if tall else 3.2)).savefig(text, format="svg", metadata=_NO_METADATA)
     svg = text.getvalue()
     return re.sub(r' (?:width|height|xmlns(?::xlink)?)="[^"]*"', "", svg[svg.index("<svg") :], count=4)
 
 
-def save_image(path: str | PathLike[str], draw: Callable[[Axes], object]) -> None:
+def save_image(path: str | PathLike[str], draw: Callable[[Axes], object], tall: bool = False) -> None:
     """Write a plot in the format that the suffix names."""
     kind = image_format(path)
     with mpl.rc_context(_SVG), whole_file(path) as file:
-        _figure(draw, (6.4, 4.2)).savefig(file, format=kind, dpi=150)
+        _figure(draw, (6.4, 7.2 if tall else 4.2)).savefig(file, format=kind, dpi=150)
 
 
 def image_format(path: str | PathLike[str]) -> str:

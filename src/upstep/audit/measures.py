@@ -1,30 +1,28 @@
-"""The parts of an audit that need each person's moves: costs, effort, sensitivity and improvement."""
+"""The parts of an audit that need each person's moves, in expectation over the kinds of people."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy.special import expit
 
 from upstep.audit.breakdown import FEWEST_ROWS
-from upstep.models.design import Design
-from upstep.models.scorecard import Slots
+from upstep.audit.improvement import LabelModel
 from upstep.people.encode import People
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.population import Sample
 from upstep.people.ranking import auc_and_ks
 from upstep.people.referrals import Referrals
-from upstep.people.survey import measure
 from upstep.policy.advice import AdviceOptions, Applicants, advise
 from upstep.policy.evaluation import conclude, group_codes, setting_of, share, tally
 from upstep.policy.flipsets import Flipset, Flipsets
 from upstep.policy.game import Game, Outcomes
 from upstep.policy.policy import Policy
 from upstep.policy.roles import MANIPULABLE
-from upstep.response.moves import BUDGET_TOLERANCE, Budget, Moves, affordable, changed
+from upstep.response.moves import BUDGET_TOLERANCE, Budget, Moves, changed
 from upstep.spec import Spec, match_key
 from upstep.spec.responders import Responders
-from upstep.training.baselines import regression
 
 COST_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
 RESPONSIVE_SHARES = (0.0, 0.5, 1.0)
@@ -55,39 +53,48 @@ class Measures:
     composites: tuple[Flipset, ...]  # advice for made-up people, each the middle of many denied ones
 
 
+class _Scores(NamedTuple):
+    scores: np.ndarray
+    favorable: np.ndarray
+    weights: np.ndarray
+
+
 def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample: Sample) -> Measures:
     game, given = policy.game, sample.people
     factors = class_factors(class_weight, spec, np.bincount(given.favorable, given.weights, 2))
     people = replace(given, weights=given.weights * factors[given.favorable.astype(int)])
     values, weights, scores = people.values, people.weights, game.model.score(people.values)
-    budget = game.budget_of(people)
+    budget, denied = game.budget_of(people), scores < 0
     # One search at the largest budget answers for all smaller ones.
-    cutoffs = (*_curve_costs(game.budget), *(budget / factor for factor in COST_FACTORS))
-    largest = np.maximum(budget, game.budget) / min(COST_FACTORS)
+    budgets = [own for factor in COST_FACTORS for own in game.budgets(budget / factor)]
+    cutoffs = (*_curve_costs(game.budget), *budgets)
+    largest = np.maximum(budget * game.responders.spread, game.budget) / min(COST_FACTORS)
     improving = _for_everyone(game, values, scores, "improvable", np.inf, cutoffs)
     gaming = _for_everyone(game, values, scores, "all", largest, cutoffs)
-    movers = (scores < 0) & affordable(gaming.cost, budget)
-    gamed = np.where(movers, game.model.score(gaming.values), scores)
-    effort, manipulation = _effort(game, values[movers], gaming.values[movers], weights[movers])
-    improvers = (scores < 0) & affordable(improving.cost, budget)
-    before, after = _improvement(policy, given, improvers, improving.values[improvers], weights[improvers])
+    # Whoever moves makes their cheapest move, whatever their kind. So each weight splits in two.
+    improvers, movers = (
+        weights * denied * game.chance_to_pay(own.cost, budget) for own in (improving, gaming)
+    )
+    effort, manipulation = _effort(game, values[movers > 0], gaming.values[movers > 0], movers[movers > 0])
+    before, after = _improvement(game, given, improving.values, improvers)
+    standing = _Scores(scores, people.favorable, weights)
+    gamed = _Scores(
+        np.append(scores, game.model.score(gaming.values).round(6)),  # those who just get in are tied
+        np.tile(people.favorable, 2),
+        np.append(np.maximum(weights - movers, 0), movers),
+    )
     return Measures(
         rows=len(people),
-        costs=_costs(people, scores < 0, improving.cost),
-        cost_curves=_cost_curves(
-            weights[scores < 0], improving.cost[scores < 0], gaming.cost[scores < 0], game.budget
-        ),
+        costs=_costs(people, denied, improving.cost),
+        cost_curves=_cost_curves(weights[denied], improving.cost[denied], gaming.cost[denied], game.budget),
         effort=effort,
         manipulation_share=manipulation,
         sensitivity=_sensitivity(
             policy, spec, replace(people, groups={}, referrals=Referrals()), scores, improving, gaming
         ),
-        ranking=_ranking(
-            people,
-            {"If nobody moves": scores, "After gaming": np.round(gamed, 6) * movers + scores * ~movers},
-        ),
+        ranking=_ranking({"If nobody moves": standing, "After gaming": gamed}),
         calibration=_calibration(policy, given, scores),
-        histogram=_histogram(scores, gamed, weights),
+        histogram=_histogram(standing, gamed),
         favorable_before=before,
         favorable_after=after,
         composites=_composites(policy, values, improving.cost),
@@ -113,10 +120,12 @@ def _sensitivity(
     policy: Policy, spec: Spec, people: People, scores: np.ndarray, improving: Moves, gaming: Moves
 ) -> pl.DataFrame:
     game, rows = policy.game, []
-    cases = [(factor, 1.0) for factor in COST_FACTORS] + [(1.0, part) for part in RESPONSIVE_SHARES[:-1]]
+    assumed, spread = game.responders
+    cases = [(factor, assumed) for factor in COST_FACTORS]
+    cases += [(1.0, part) for part in RESPONSIVE_SHARES if part != assumed]
     for factor, part in cases:
         costs = improving.cost, gaming.cost, improving.proved
-        outcomes = Outcomes.of(scores, *costs, Responders(part, 1), game.budget_of(people) / factor)
+        outcomes = Outcomes.of(scores, *costs, Responders(part, spread), game.budget_of(people) / factor)
         setting = setting_of(game, policy.recourse_weight, game.budget / factor)
         figures = conclude([tally(people, outcomes)], spec, None, **setting)
         rows.append(
@@ -190,12 +199,11 @@ def _cost_curves(
     return pl.DataFrame({"cost": costs} | curves)
 
 
-def _ranking(people: People, scores: dict[str, np.ndarray]) -> pl.DataFrame:
-    weights, bad = people.weights, people.weights * ~people.favorable
-    rows = [
-        (when, *auc_and_ks(own, people.favorable, weights), share(bad @ (own >= 0), weights @ (own >= 0)))
-        for when, own in scores.items()
-    ]
+def _ranking(moments: dict[str, _Scores]) -> pl.DataFrame:
+    rows = []
+    for when, own in moments.items():
+        approved = own.weights * (own.scores >= 0)
+        rows.append((when, *auc_and_ks(*own), share(approved @ ~own.favorable, approved.sum())))
     return pl.DataFrame(rows, ["scores", "auc", "ks", "bad_rate"], orient="row")
 
 
@@ -212,36 +220,26 @@ def _calibration(policy: Policy, people: People, scores: np.ndarray) -> pl.DataF
     return pl.DataFrame({"band": np.arange(1, len(weight) + 1)} | means)
 
 
-def _histogram(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> pl.DataFrame:
-    low, high = np.quantile(before, [0.01, 0.99])
+def _histogram(before: _Scores, after: _Scores) -> pl.DataFrame:
+    low, high = np.quantile(before.scores, [0.01, 0.99])
     width = (max(high, 0) - min(low, 0)) / 40 or 1.0
     first, last = np.floor(min(low, 0) / width) - 1, np.ceil(max(high, 0) / width) + 1
     edges = width * np.arange(first, last + 1)  # 0 is one of them
     shares = {
-        name: np.histogram(np.clip(own, edges[0], edges[-1]), edges, weights=weights)[0]
+        name: np.histogram(np.clip(own.scores, edges[0], edges[-1]), edges, weights=own.weights)[0]
         for name, own in (("before", before), ("after", after))
     }
     return pl.DataFrame({"low": edges[:-1], "high": edges[1:]} | shares)
 
 
 def _improvement(
-    policy: Policy, people: People, improvers: np.ndarray, improved: np.ndarray, weights: np.ndarray
+    game: Game, people: People, improved: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
-    """Apply a logistic model of the label, blind to manipulable features, to improvers before and after."""
-    if not improvers.any() or people.favorable.all() or not people.favorable.any():
+    """Return the mean chance of a favorable label before and after, by the weights of those who improve."""
+    if not weights.any() or (labels := LabelModel.fit(game, people)) is None:
         return np.nan, np.nan
-    design, actions = Design(Slots(policy.spec), measure(policy.spec, people), people), policy.game.actions
-    only_gamed = set(actions.changeable("manipulable")) - set(actions.changeable("improvable"))
-    honest = np.ones(design.size, bool)
-    for block in design.blocks:
-        honest[block.span] = block.column not in only_gamed
-    matrix = design.matrix(people.values)[honest].T.astype(float)
-    model = regression(matrix, people.favorable, people.weights / people.weights.mean())
-    before, after = (
-        expit(rows @ model[:-1] + model[-1])
-        for rows in (matrix[improvers], design.matrix(improved)[honest].T)
-    )
-    return float(np.average(before, weights=weights)), float(np.average(after, weights=weights))
+    before, after = np.average(labels.chances(people.values, improved), axis=1, weights=weights)
+    return float(before), float(after)
 
 
 def _composites(policy: Policy, values: np.ndarray, costs: np.ndarray) -> tuple[Flipset, ...]:

@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from upstep.audit.audit import Audit
 from upstep.audit.breakdown import sizeable_groups
+from upstep.audit.cutoffs import VIEWS, Cutoffs
 from upstep.policy.game import OUTCOMES
 from upstep.training.frontier import FALSE_POSITIVE_RATES, RECUT, Frontier
 
@@ -37,8 +38,9 @@ def _plot(draw: Callable[[T, Axes], None]) -> Callable[..., Axes]:
     return plot
 
 
-def _legend_above(ax: Axes, columns: int) -> None:
+def _legend_above(ax: Axes, columns: int, of: Axes | None = None) -> None:
     ax.legend(
+        *(of or ax).get_legend_handles_labels(),
         loc="lower left",
         bbox_to_anchor=(0, 1),
         ncols=columns,
@@ -104,10 +106,11 @@ def plot_frontier(frontier: Frontier, ax: Axes) -> None:
 @_plot
 def plot_costs(audit: Audit, ax: Axes) -> None:
     """Draw the share of denied people who can get in at each cost."""
-    curves, budget = audit.measures.cost_curves, audit.evaluation.budget
+    curves, game = audit.measures.cost_curves, audit.policy.game
     ax.plot(curves["cost"], curves["gaming"], color=ORANGE, label="By any means")
     ax.plot(curves["cost"], curves["improving"], color=GREEN, label="By improving")
-    ax.axvline(budget, color=INK, linewidth=0.8, linestyle=":", label="Budget")
+    budgets = np.array(game.budgets(game.budget))
+    ax.vlines(budgets, 0, 1.02, INK, ":", label="Budget" + "s" * (len(budgets) > 1), linewidth=0.8)
     ax.set(xlabel="Cost", ylabel="Denied people who can get in", ylim=(0, 1.02), xlim=(0, None))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     _legend_above(ax, 3)
@@ -147,7 +150,7 @@ def plot_groups(audit: Audit, ax: Axes) -> None:
 @_plot
 def plot_sensitivity(audit: Audit, ax: Axes) -> None:
     """Draw the figures when costs are from a quarter to four times those stated."""
-    table = audit.measures.sensitivity.filter(responsive_share=1)
+    table = audit.measures.sensitivity.filter(responsive_share=audit.evaluation.responsive_share)
     for name, label, colour in (
         ("accuracy", "Accuracy", BLUE),
         ("recourse_fraction", "Recourse", GREEN),
@@ -171,3 +174,33 @@ def plot_scores(audit: Audit, ax: Axes) -> None:
     ax.set(xlabel="Score", ylabel="Share of people")
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     _legend_above(ax, 3)
+
+
+@_plot
+def plot_cutoffs(cutoffs: Cutoffs, ax: Axes) -> None:
+    """Draw the approval rate, the bad rate and the profit at each cutoff, in three panels that fill `ax`."""
+    table, now = cutoffs.table, cutoffs.current["points"]
+    titles = "Approved", "Bad rate", f"Profit per applicant\n(loss ratio {cutoffs.loss_ratio:g})"
+    panels = [ax.inset_axes((0, bottom, 1, 0.3)) for bottom in (0.7, 0.35, 0)]
+    ax.set_axis_off()
+    for place, (panel, title) in enumerate(zip(panels, titles, strict=True)):
+        drawn = set()
+        for (view, names), colour in zip(VIEWS.items(), (BLUE, ORANGE, GREEN), strict=True):
+            if names[place] not in drawn:
+                panel.plot(
+                    table["points"], table[names[place]], ".-", ms=3, color=colour, label=view.capitalize()
+                )
+            drawn.add(names[place])
+            if place == 2 and (best := cutoffs.best.get(view)):
+                panel.plot(best["points"], best[names[place]], "*", ms=11, color=colour, mec=INK, mew=0.5)
+        panel.axvline(now, color=INK, linewidth=0.8, linestyle=":", label=f"Current cutoff, {now:.4g}")
+        panel.set_ylabel(title)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(axis="y", color=GREY, linewidth=0.3)
+    for panel in panels[:2]:
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
+        panel.set(xlim=panels[2].get_xlim(), ylim=(0, None))
+        panel.tick_params(labelbottom=False)
+    panels[2].plot([], [], "*", ms=9, color="white", mec=INK, mew=0.5, label="Most profitable")
+    panels[2].set_xlabel(f"Cutoff, in points\n({cutoffs.people})")
+    _legend_above(ax, 2, panels[2])

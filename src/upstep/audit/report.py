@@ -104,7 +104,9 @@ def summary(audit: Audit) -> list[str]:
             "once people respond."
         )
     else:
-        accuracy = audit.measures.sensitivity.filter(responsive_share=1)["accuracy"].to_numpy()
+        accuracy = audit.measures.sensitivity.filter(responsive_share=own.responsive_share)[
+            "accuracy"
+        ].to_numpy()
         last = (
             "If costs are really from a quarter to four times those stated, accuracy lies between "
             f"{percent(accuracy.min())} and {percent(accuracy.max())}."

@@ -28,7 +28,7 @@ app = App(
 _COMMANDS: dict[str, list[Any]] = {
     "Start here": [learning.demo, learning.reproduce],
     "Make a rule": [building.init, building.check, building.fit, choosing.frontier, importing.import_],
-    "Choose its cutoff": [cutting.recut],
+    "Choose its cutoff": [cutting.cutoffs, cutting.recut],
     "Use it": [serving.decide, serving.flipsets, serving.explain, serving.export],
     "Defend it": [auditing.evaluate, auditing.audit, auditing.compare, auditing.report, auditing.monitor],
 }

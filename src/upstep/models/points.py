@@ -1,7 +1,7 @@
 """Write a rule as a table of points."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,8 +26,8 @@ class Scale(NamedTuple):
     def totals(self, scores: np.ndarray) -> np.ndarray:
         return self.cutoff + self.per_score * scores
 
-    def score_of(self, total: float) -> float:
-        return (total - self.cutoff) / self.per_score
+    def score_of(self, totals: Any) -> Any:
+        return (totals - self.cutoff) / self.per_score
 
 
 def points_scale(odds: Calibration, imported: Points | None, asked: tuple[float, float, float]) -> Scale:

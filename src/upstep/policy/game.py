@@ -127,6 +127,15 @@ class Game:
         """Return these people's usual budgets. All that judges a cost asks here."""
         return self.budget
 
+    def budgets(self, usual: Budget) -> tuple[Budget, ...]:
+        """Return the budget of each kind that responds, lowest first."""
+        return tuple(usual * multiple for _, multiple in self.responders.kinds if multiple)
+
+    def chance_to_pay(self, cost: np.ndarray, usual: Budget) -> np.ndarray:
+        """Return each person's chance of being of a kind that would make a move at this cost."""
+        paying = (share * affordable(cost, usual * own) for share, own in self.responders.kinds if own)
+        return sum(paying, np.zeros(len(cost)))
+
     def scores(self, people: People) -> np.ndarray:
         """Return each row's score, or NaN if it is referred: neither approved nor denied."""
         scores = self.model.score(people.values)
@@ -155,17 +164,17 @@ class Game:
 
     def outcomes(self, values: np.ndarray, budget: Budget) -> Outcomes:
         """Return what becomes of people whose usual budget this is, in expectation over the kinds."""
-        scores, budgets = self.model.score(values), [budget * own for _, own in self.responders.kinds if own]
+        scores, budgets = self.model.score(values), self.budgets(budget)
         improving, proved = np.zeros(len(values)), np.ones(len(values), bool)
         denied = np.flatnonzero(scores < 0)
-        moves = self.cheapest(values, scores, "improvable", cutoffs=tuple(budgets), rows=denied)
+        moves = self.cheapest(values, scores, "improvable", cutoffs=budgets, rows=denied)
         improving[denied], proved[denied] = moves.cost, moves.proved
         gaming = improving.copy()
         if budgets and self.actions.of("manipulable"):
             # Gaming matters only within the highest budget at which improving falls short.
             short = [~affordable(improving, own) for own in reversed(budgets)]
             rest, limit = np.flatnonzero(short[-1]), np.select(short, budgets[::-1])
-            moves = self.cheapest(values, scores, "all", limit, tuple(budgets[:-1]), rest)
+            moves = self.cheapest(values, scores, "all", limit, budgets[:-1], rest)
             gaming[rest] = moves.cost
             proved[rest] &= moves.proved | affordable(moves.cost, of_rows(budgets[0], rest))
         return Outcomes.of(scores, improving, gaming, proved, self.responders, budget)
