@@ -24,6 +24,8 @@ SPEC = resolve(
         label="repaid",
         favorable=True,
         budget=2,
+        responsive_share=1,
+        budget_spread=1,
         features={
             "savings": {"role": "improvable", "min": 0, "max": 10, "step": 0, "unit_change": 2},
             "debts": {"role": "improvable", "min": 0, "max": 6, "step": 1, "unit_change": 1},
