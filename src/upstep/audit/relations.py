@@ -18,6 +18,7 @@ from upstep.spec.conditions import quote
 ROWS, PLANS = 5000, 1000  # of the sample, to search in and to advise
 SURPRISE = 15  # a relation counts if at least this many rows would break it, were its columns unrelated
 MOST_CANDIDATES = 200
+NEAR = 0.1  # two numbers within this share of each other are about equal
 _COMPARE = {">": np.greater, "<=": np.less_equal}
 
 Test = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -30,6 +31,10 @@ class Relation:
     improving_share: float  # of plans with improvable features that break it
     gaming_share: float  # of plans with all features
     fixed: tuple[str, ...]  # its unactionable features, which would have to follow
+
+    @property
+    def share(self) -> float:
+        return max(self.improving_share, self.gaming_share)
 
 
 def find_relations(game: Game, population: Population) -> tuple[Relation, ...]:
@@ -68,9 +73,7 @@ def _broken_by_advice(game: Game, sample: Sample) -> list[Relation]:
         fixed = [name for name in sorted(parsed.features) if actions.columns[name] not in changeable]
         if any(shares) or not (fixed or any(parsed.features == own.features for own in stated)):
             relations.append(Relation(rule, shares[0], shares[1], tuple(fixed)))
-    return sorted(
-        relations, key=lambda own: (-max(own.improving_share, own.gaming_share), own.rule.when is not None)
-    )
+    return sorted(relations, key=lambda own: (-own.share, own.rule.when is not None))
 
 
 def _candidates(actions: ActionSet, values: np.ndarray) -> Iterator[Rule]:
@@ -91,7 +94,14 @@ def _candidates(actions: ActionSet, values: np.ndarray) -> Iterator[Rule]:
             for rows in (slice(0, 100), slice(None)):  # a few rows rule out nearly all
                 left = left[holds(table[first, rows], table[left, rows], left).all(axis=1)]
             unrelated = ~holds(np.roll(table[first], 1), table[left], left)
-            yield from map(write, left[unrelated.sum(axis=1) >= SURPRISE])
+            for other in left[unrelated.sum(axis=1) >= SURPRISE]:
+                if (rule := write(other)).when or _on_one_scale(table[first], table[other]):
+                    yield rule
+
+
+def _on_one_scale(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two numbers are often about equal. A count may stay below a percentage, but far below."""
+    return bool(np.sum(np.abs(first - second) < NEAR * np.abs(first)) >= SURPRISE)
 
 
 def _forms(
