@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from upstep.audit.cutoffs import cutoffs
     from upstep.audit.monitoring import monitor
     from upstep.audit.report import report
+    from upstep.audit.verdict import verdict
     from upstep.errors import (
         DataError,
         GoalError,
@@ -37,6 +38,7 @@ _HOMES = {
     "audit.cutoffs": ["cutoffs"],
     "audit.monitoring": ["monitor"],
     "audit.report": ["report"],
+    "audit.verdict": ["verdict"],
     "errors": [
         "DataError",
         "GoalError",
@@ -85,6 +87,7 @@ __all__ = [
     "read_table",
     "report",
     "strategic_scorer",
+    "verdict",
 ]
 
 

@@ -322,7 +322,7 @@ def test_every_row_of_every_public_table_is_accounted_for(
     )
     roles = {own: {"role": "improvable"} for own in numbers}
     Path("spec.toml").write_text(Spec.from_toml("spec.toml").replace_features(roles).to_toml(), "utf-8")
-    assert f"the {len(past) - 2:,} training rows" in upstep("fit past.csv --spec spec.toml", 4)
+    assert f"the {len(past) - 2:,} training rows" in upstep("fit past.csv --spec spec.toml --holdout 0", 4)
     upstep("decide model.json new.csv --out decisions.csv", 4)
     upstep("flipsets model.json new.csv --out advice.csv", 4)
     upstep("report model.json new.csv --out report.html", 4)

@@ -1,5 +1,6 @@
 """Read a spec back against the data, and find what a policy's advice takes for granted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,11 +12,14 @@ import tomli_w
 from upstep import threads
 from upstep.audit.relations import Relation, count_breaks, find_relations
 from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_features, describe_game
+from upstep.audit.states import Misranked, find_misranked
 from upstep.display import Grid, Result, percent
+from upstep.errors import DataError
 from upstep.files.columns import Columns
-from upstep.people.encode import People
-from upstep.people.partitions import open_table
-from upstep.people.population import Population, load_population
+from upstep.files.part import Part
+from upstep.people.encode import LABEL, Encoder, People
+from upstep.people.partitions import Partitions, open_table
+from upstep.people.population import Population, load_population, summarise
 from upstep.policy.policy import Policy
 from upstep.response.actions import ActionSet
 from upstep.response.moves import affordable
@@ -23,6 +27,8 @@ from upstep.response.referee import Referee
 from upstep.spec import Rule, Spec
 
 MOST_RELATIONS, MOST_UNGUARDED = 20, 6
+MOST_WARNINGS = 3  # of each kind, after a fit
+OFTEN = 0.01  # the share of plans that must break a relation for a fit to mention it
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,9 +39,10 @@ class Check(Result):
     rows: int
     rule_breaks: dict[str, float]  # the share of rows that break each rule as they stand
     out_of_bounds: dict[str, float]
-    immovable: tuple[str, ...]  # actionable features that nobody can move within the budget
+    immovable: tuple[str, ...]  # actionable features that nobody can move within the usual budget
     relations: tuple[Relation, ...] | None  # those that advice breaks; None without a policy
     unguarded: tuple[Rule, ...]  # relations that this advice keeps, though the spec does not make it
+    misranked: tuple[Misranked, ...] | None  # None without a policy and labels
 
     @property
     def rules_to_add(self) -> str:
@@ -68,16 +75,11 @@ class Check(Result):
 
     def findings(self) -> list[Grid]:
         """Return the tables that say where to look again."""
-        grids = []
-        if self.rule_breaks:
-            rows = [[rule, percent(share, 2)] for rule, share in self.rule_breaks.items()]
-            grids.append(Grid("Rules", ["Rule", "Rows that break it"], rows))
-        notes = [
-            f"{percent(share, 2)} of rows are outside the bounds of {name}; they need not move."
-            for name, share in self.out_of_bounds.items()
-        ]
+        notes = []
+        if outside := ", ".join(f"{name} {percent(share, 2)}" for name, share in self.out_of_bounds.items()):
+            notes.append(f"Rows that are outside a feature's bounds, and need not move: {outside}.")
         if self.immovable:
-            notes.append(f"Nobody can move these within the budget: {', '.join(self.immovable)}.")
+            notes.append(f"Nobody can move these within the usual budget: {', '.join(self.immovable)}.")
         if not ActionSet(self.spec).actions:
             notes.append(NOTHING_ACTIONABLE)
         elif self.relations == ():
@@ -85,38 +87,83 @@ class Check(Result):
         if self.unguarded:
             notes.append("These also hold in every row. This advice keeps them, but other weights might not:")
             notes += [f"  {rule}" for rule in self.unguarded]
-        if notes:
-            grids.append(Grid("", [], [], "\n".join(notes)))
+        grids = [_rules_grid(self.rule_breaks), Grid("", [], [], "\n".join(notes)), self._states_grid()]
         if self.relations:
-            rows = [
-                [str(own.rule), percent(own.improving_share, 0), percent(own.gaming_share, 0)]
-                for own in self.relations
-            ]
             note = "To keep advice within what the data shows, add these to the spec and fit again."
             fixed = sorted({name for own in self.relations for name in own.fixed})
             if still := ", ".join(name for name in fixed if not self.spec.features[name].follows):
                 note += f" If {still} would really change along with the rest, also set follows = true there."
-            title = "Relations that hold in every row, and the share of plans that break them"
-            grids.append(Grid(title, ["Relation", "Improving", "Gaming"], rows, note, self.rules_to_add))
-        return grids
+            grids.append(_relations_grid(self.relations, note, self.rules_to_add))
+        return [grid for grid in grids if grid.rows or grid.note]
+
+    def warnings(self, command: str) -> list[Grid]:
+        """Return the findings that call for action, and refer to a command for the rest."""
+        often = [own for own in self.relations or () if own.share >= OFTEN][:MOST_WARNINGS]
+        grids = [
+            _rules_grid({rule: share for rule, share in self.rule_breaks.items() if share}),
+            Grid("", [], [], "" if ActionSet(self.spec).actions else NOTHING_ACTIONABLE),
+            self._states_grid(MOST_WARNINGS),
+            _relations_grid(often, f"`{command}` gives the rules to add to the spec." * bool(often)),
+        ]
+        return [grid for grid in grids if grid.rows or grid.note]
+
+    def _states_grid(self, most: int | None = None) -> Grid:
+        states = self.misranked or ()
+        lines = [f"  {state}" for state in states[:most]]
+        lines += [f"  `upstep check` lists {len(states) - len(lines)} more."] * (len(lines) < len(states))
+        lines += dict.fromkeys(state.remedy for state in states[:most])
+        return Grid("Codes and blanks that are ranked against their own bad rate", [], [], "\n".join(lines))
 
 
-def check(subject: Spec | Policy, X: Any, *, client: Any = None, n_jobs: int | None = None) -> Check:
-    """Check a spec against a table, which needs no labels. Given a policy, check its advice too."""
-    spec = subject if isinstance(subject, Spec) else subject.spec
+def _rules_grid(breaks: dict[str, float]) -> Grid:
+    return Grid(
+        "Rules", ["Rule", "Rows that break it"], [[rule, percent(own, 2)] for rule, own in breaks.items()]
+    )
+
+
+def _relations_grid(relations: Sequence[Relation], note: str, code: str = "") -> Grid:
+    rows = [[str(own.rule), percent(own.improving_share), percent(own.gaming_share)] for own in relations]
+    title = "Relations that hold in every row, and the share of plans that break them"
+    return Grid(title, ["Relation", "Improving", "Gaming"], rows, note, code)
+
+
+def check(
+    subject: Spec | Policy, X: Any, y: Any = None, *, client: Any = None, n_jobs: int | None = None
+) -> Check:
+    """Check a spec against a table, which needs no labels.
+
+    Given a policy, check its advice too and, if there are labels, how it ranks special codes and blanks.
+    """
+    spec, policy = (subject, None) if isinstance(subject, Spec) else (subject.spec, subject)
     with threads.limit(n_jobs):
-        population = load_population(open_table(X, Columns.of(spec), client=client), spec, labelled=False)
-        return check_population(population, None if isinstance(subject, Spec) else subject)
+        wanted = Columns.of(spec, (), [spec.label, spec.weight] if policy else ())
+        table = open_table(X, wanted, {LABEL: y}, client)
+        population = load_population(table, spec, labelled=False)
+        return check_population(population, policy, _with_labels(table, spec) if policy else None)
 
 
-def check_population(population: Population, policy: Policy | None) -> Check:
+def _with_labels(table: Partitions[Part], spec: Spec) -> Population | None:
+    """Return the rows that have a label, unless most have none, as with new applicants."""
+    if spec.favorable is None or not {LABEL, spec.label} & next(table.map(_column_names)):
+        return None
+    try:
+        return summarise(table.derive(partial(Encoder(spec).admit, labelled=True)), spec)
+    except DataError:
+        return None
+
+
+def _column_names(part: Part) -> set[str]:
+    return set(part.columns)
+
+
+def check_population(population: Population, policy: Policy | None, labelled: Population | None) -> Check:
     spec = population.spec if policy is None else policy.spec
     actions = ActionSet(spec)
     parts = population.people.map(partial(_count, actions, Referee(spec)), "Checking")
     rows, breaks, outside, movers = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
     names = spec.names()
     found = () if policy is None else find_relations(policy.game, population)
-    broken = [own for own in found if own.improving_share or own.gaming_share]
+    broken = [own for own in found if own.share]
     return Check(
         spec,
         int(rows),
@@ -124,7 +171,8 @@ def check_population(population: Population, policy: Policy | None) -> Check:
         {name: float(count / rows) for name, count in zip(names, outside, strict=True) if count},
         tuple(names[column] for column in actions.changeable("all") if not movers[column]),
         None if policy is None else tuple(broken[:MOST_RELATIONS]),
-        tuple(own.rule for own in found if not (own.improving_share or own.gaming_share))[:MOST_UNGUARDED],
+        tuple(own.rule for own in found if not own.share)[:MOST_UNGUARDED],
+        labelled.sample.apply(partial(find_misranked, policy.model)) if policy and labelled else None,
     )
 
 

@@ -2,8 +2,10 @@
 
 import math
 import re
+from dataclasses import astuple
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -11,6 +13,8 @@ from upstep.cli.options import (
     ClassWeight,
     Data,
     Goals,
+    Holdout,
+    HoldoutFlags,
     Reading,
     Response,
     Scheduler,
@@ -24,6 +28,10 @@ from upstep.cli.options import (
 from upstep.cli.terminal import say, show
 from upstep.errors import UpstepError
 from upstep.training.goal import Goal
+
+if TYPE_CHECKING:
+    from upstep.people.population import Census
+    from upstep.training.fit import Fit
 
 DEFAULT_MODEL = Path("model.json")
 
@@ -91,7 +99,7 @@ def check(
     spec
         The spec to check.
     model
-        A model, whose spec and advice are checked.
+        A model, whose spec and advice are checked and, if the table has labels, its codes and blanks.
     """
     from upstep import Policy, Spec, check
 
@@ -120,9 +128,10 @@ def fit(
     budget_range: tuple[float, float] | None = None,
     scheduler: Scheduler = None,
     goal: Goals = None,
+    verdict: Holdout = None,
     reading: Reading = None,
 ) -> None:
-    """Train a rule, say which way it advises, and check its advice against the data.
+    """Train a rule, check it against the data, and judge it on held-out rows beside the best baseline.
 
     Parameters
     ----------
@@ -133,13 +142,14 @@ def fit(
     direction_penalty
         The paper's η, for ideal people. Infinity forbids advice in a forbidden direction.
     responsive_share
-        The share of people who respond at all.
+        The share of people who respond at all. By default the spec's, or else 0.6 (1 for ideal people).
     budget_range
-        A lowest and a highest budget, over which the worst objective is maximised.
+        A lowest and a highest value for the spec's budget. The worst objective over them is maximised.
     """
     from upstep.audit.checks import check_population
-    from upstep.audit.sentences import advice_directions
-    from upstep.display import Grid
+    from upstep.audit.outline import outline
+    from upstep.audit.verdict import judge_fit
+    from upstep.people.holdout import splitter
     from upstep.people.partitions import open_labelled
     from upstep.people.population import load_population
     from upstep.spec import Spec
@@ -156,25 +166,28 @@ def fit(
         raise UpstepError(f"{DEFAULT_MODEL} exists. To replace it, say so with --out {DEFAULT_MODEL}.")
     out = out or DEFAULT_MODEL
     check_output(out, data, spec)
+    held, asked = verdict or HoldoutFlags(), verdict != HoldoutFlags(holdout=0)
     with cluster(scheduler) as client:
-        population = load_population(
-            open_labelled(source(data, reading), None, None, stated, client), stated, labelled=True
-        )
+        table = open_labelled(source(data, reading), None, None, stated, client, also=held.date_column)
+        split = splitter(table, *astuple(held)) if asked else None
+        population = load_population(table, stated, labelled=True)
         result = fit(population, settings)
-        result.policy.save(out)
-        findings = check_population(population, result.policy).findings()
-    show(result.policy.grids())
-    if directions := [list(line) for line in advice_directions(result.policy)]:
-        show([Grid("Which way it will advise", ["Feature", "Advice"], directions)])
-    show(findings)
-    rows = int(population.census.rows.sum())
-    classes = "classes balanced" if weights else "population as given"
-    bound = f" No other threshold adds more than {result.threshold_gap:.1g}." if result.threshold_gap else ""
-    if referred := population.census.referrals.count:
-        say(f"Left out {referred:,} of {population.census.referrals.rows:,} rows, which are referred.")
-    say(f"The objective on the {rows:,} training rows is {result.objective:.4f} ({classes}).{bound}")
-    if reference := result.policy.reference:
-        as_is = f"It approves {reference.approved / reference.rows:.1%} of people as they stand"
-        doubt = " If not all would respond, set --responsive-share." * (responsive_share == 1)
-        say(f"{as_is}, and {result.approval_rate:.1%} if all respond.{doubt}")
-    say(f"Wrote {out}. Judge it on rows that it has not seen with `upstep evaluate`.")
+        (policy := result.policy).save(out)
+        show([population.sample.apply(partial(outline, policy))])
+        show(check_population(population, policy, population).warnings(f"upstep check {data} --model {out}"))
+        say(_account(result, population.census, out))
+        if split:
+            try:
+                show(judge_fit(policy, population, settings, split).grids())
+            except UpstepError as error:
+                say(f"No verdict: {error}")
+
+
+def _account(result: "Fit", census: "Census", out: Path) -> str:
+    reference, referred = result.policy.reference, census.referrals.count
+    as_is = f"{reference.approved / reference.rows:.1%} as they stand and " if reference else ""
+    return (
+        f"Of the {census.rows.sum():,.0f} training rows, it approves {as_is}{result.approval_rate:.1%} after "
+        f"responses.{f' {referred:,} more rows are referred.' * bool(referred)}\n"
+        f"Wrote {out}. `upstep export` gives its points, and `upstep cutoffs` the price of another cutoff.\n"
+    )

@@ -46,7 +46,10 @@ Reading = Annotated[
     ReadOptions | None, Parameter(name="*", group=Group("Reading an ambiguous file", sort_key=2))
 ]
 Goals = Annotated[
-    Goal | None, Parameter(name="*", group=Group("Goals (rates are of the population as given)", sort_key=1))
+    Goal | None,
+    Parameter(
+        name="*", group=Group("Goals (of the population as given, by default after responses)", sort_key=1)
+    ),
 ]
 
 
@@ -79,6 +82,31 @@ class AdviceFlags:
 
 
 Advice = Annotated[AdviceFlags | None, Parameter(name="*", group=Group("Advice", sort_key=1))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldoutFlags:
+    """Which rows the verdict is on.
+
+    Parameters
+    ----------
+    holdout
+        The share of rows to judge a second fit on, or 0 for no verdict. The saved model learns from all rows.
+    date_column
+        Hold out the latest rows by this column, and not rows at random.
+    after
+        Hold out the rows after this day, month or year, such as 2024-06-30, and not a share.
+    date_order
+        The order of day, month and year, where dates such as 03/04/2024 leave it open.
+    """
+
+    holdout: float = 0.2
+    date_column: str | None = None
+    after: str | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+
+
+Holdout = Annotated[HoldoutFlags | None, Parameter(name="*", group=Group("The verdict", sort_key=1))]
 
 
 def advice_options(advice: AdviceFlags | None) -> dict[str, Any]:

@@ -158,7 +158,13 @@ def with_columns(part: Part, beside: Mapping[str, Any]) -> Part:
 
 
 def open_labelled(
-    data: Any, labels: Any, weights: Any, spec: Spec, client: Any = None, needs_weights: bool = True
+    data: Any,
+    labels: Any,
+    weights: Any,
+    spec: Spec,
+    client: Any = None,
+    needs_weights: bool = True,
+    also: str | None = None,
 ) -> Partitions[Part]:
     """Open a table whose labels and weights are given beside it, or else are the spec's columns."""
     if labels is None and spec.label is None:
@@ -166,6 +172,7 @@ def open_labelled(
     required = [
         spec.label if labels is None else None,
         spec.weight if weights is None and needs_weights else None,
+        also,
     ]
     wanted = Columns.of(spec, required, [spec.weight, spec.id, *spec.groups])
     return open_table(data, wanted, {LABEL: labels, WEIGHT: weights}, client)

@@ -76,9 +76,9 @@ def summarise(people: Partitions[People], spec: Spec) -> Population:
     if not census.rows.sum():
         raise DataError("the table has no rows, or every weight is zero.")
     check_labels(spec, census.label_keys)
-    rates = _rates(census.rows, min(SAMPLE_ROWS, SAMPLE_CELLS // len(spec.features)))
+    rates = sample_rates(census.rows, spec)
     spec = _fill_disclosed(
-        resolve(spec, census.moments.summaries(spec)), sample := people.pool(partial(_draw, rates), _join)
+        resolve(spec, census.moments.summaries(spec)), sample := people.pool(partial(draw, rates), _join)
     )
     if any(block.correlation == "data" for block in spec.cost_blocks):
         spec = sample.apply(partial(_with_correlations, spec))
@@ -128,15 +128,16 @@ def _count(spec: Spec, people: People) -> Census:
     )
 
 
-def _rates(rows: np.ndarray, size: int) -> np.ndarray:
+def sample_rates(rows: np.ndarray, spec: Spec) -> np.ndarray:
     """Share the sample evenly between the classes, as far as the rarer one goes."""
+    size = min(SAMPLE_ROWS, SAMPLE_CELLS // len(spec.features))
     if rows.sum() <= size:
         return np.ones(2)
     quota = np.maximum(size / 2, size - rows[::-1])
     return np.minimum(1, quota / np.maximum(rows, 1))
 
 
-def _draw(rates: np.ndarray, people: People) -> Sample:
+def draw(rates: np.ndarray, people: People) -> Sample:
     classes, weights = classes_and_weights(people)
     if (rates == 1).all() and weights.all():
         return Sample(people, np.ones(len(people), bool))

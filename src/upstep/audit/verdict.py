@@ -1,0 +1,293 @@
+"""Judge a fit on held-out rows, beside what a modeller would do without upstep."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upstep import progress, threads
+from upstep.audit.dropped import Dropped, find_dropped
+from upstep.display import Grid, Result, number, percent
+from upstep.errors import DataError, GoalError
+from upstep.people.encode import People, take
+from upstep.people.holdout import Split, Splitter, applicants, splitter
+from upstep.people.labels import ClassWeight, class_factors
+from upstep.people.partitions import Kept, open_labelled
+from upstep.people.population import Population, load_population, summarise
+from upstep.people.ranking import auc_and_ks
+from upstep.policy.evaluation import Evaluation, conclude, setting_of, tally, weighting
+from upstep.policy.game import DENIED, GAMES
+from upstep.policy.objective import Objective
+from upstep.policy.policy import Policy
+from upstep.response.interface import ResponseName
+from upstep.spec import Spec
+from upstep.training.baselines import RECUT, REGRESSIONS, best_recut_on
+from upstep.training.fit import fit, train
+from upstep.training.goal import Goal
+from upstep.training.settings import Settings
+
+FEWEST_OF_A_CLASS = 15  # on each side of the split
+CLEAR_GAP = 2  # in standard errors
+MANY_LOCKED = 0.1
+
+_RATES = {
+    "approved_as_is": "Approved as is",
+    "approval_rate": "Approved after responses",
+    "static_bad_rate": "Bad rate, as is",
+    "bad_rate": "Bad rate, after responses",
+    "locked_out": "Locked out, of the denied",
+}
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One rule on the held-out rows."""
+
+    evaluation: Evaluation  # of the population as given
+    auc: float  # of people as they stand
+    objective: float  # with the class weights and the loss ratio of the fit
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Result):
+    """How a second fit, without some rows, does on those rows."""
+
+    policy: Policy  # trained on all rows: the one to use
+    settings: Settings
+    held_out: str  # which rows, in words
+    notes: tuple[str, ...]
+    ours: Judged
+    baseline: Judged
+    baseline_name: str
+    gain_error: float  # the standard error of `gain`, paired by applicant
+    dropped: Dropped
+    max_locked_out: float | None  # the limit that would halve the lock-out, where that is high
+    halved: Judged | None  # the fit within that limit, if one was found
+
+    @property
+    def gain(self) -> float:
+        """By how much the objective exceeds the baseline's."""
+        return self.ours.objective - self.baseline.objective
+
+    @property
+    def beats_baseline(self) -> bool:
+        """Whether the gain is beyond noise."""
+        return self.gain > CLEAR_GAP * self.gain_error
+
+    def to_polars(self) -> pl.DataFrame:
+        """Return a row a rule."""
+        return pl.DataFrame(
+            {"rule": rule}
+            | {name: getattr(own.evaluation, name) for name in _RATES}
+            | {"auc": own.auc, "objective": own.objective}
+            for rule, own in self._rules().items()
+        )
+
+    def grids(self) -> list[Grid]:
+        figures, evaluation = self.to_polars(), self.ours.evaluation
+        objective = f"Objective at λ = {evaluation.recourse_weight:g}"
+        objective += f", classes {weighting(self.settings.class_weight)}"
+        rows = [[label, *map(percent, figures[name])] for name, label in _RATES.items()]
+        for name, label in (("auc", "AUC"), ("objective", objective)):
+            rows.append([label, *(number(value, 3) for value in figures[name])])
+        title = (
+            f"Verdict on {evaluation.rows:,} held-out rows ({self.held_out}), from a second fit without them"
+        )
+        without = (
+            "" if REGRESSIONS[self.baseline_name.removesuffix(RECUT)] else " without manipulable features"
+        )
+        setting = [
+            f"The baseline is logistic regression{without}, re-cut at its best threshold.",
+            f"Responses assume {evaluation.people}.",
+        ]
+        findings = filter(None, [self._on_gain(), self._on_dropped(), self._on_lock_out()])
+        return [
+            Grid(title, ["", *self._rules()], rows, "\n".join([*setting, *self.notes])),
+            Grid("", [], [], "\n".join(findings)),
+        ]
+
+    def _rules(self) -> dict[str, Judged]:
+        halved = {"Lock-out halved": self.halved} if self.halved else {}
+        return {"upstep": self.ours, "Baseline": self.baseline} | halved
+
+    def _on_gain(self) -> str:
+        gap = f"{self.gain:+z.4f} in the objective, with a standard error of {self.gain_error:.4f}."
+        if self.beats_baseline:
+            return f"upstep beats the baseline: {gap}"
+        worse = self.gain < -CLEAR_GAP * self.gain_error
+        said = "does worse than the baseline" if worse else "gains nothing over the baseline, beyond noise"
+        unequal = replace(self.settings.goal, loss_ratio=None) != Goal()
+        return f"upstep {said}: {gap}" + " The baseline is not held to your goal." * unequal
+
+    def _on_dropped(self) -> str:
+        def lost(auc: float) -> str:
+            return f"{auc:.3f}" if auc >= 0.001 else "under 0.001"
+
+        each = ", ".join(f"{name} ({lost(auc)})" for name, auc in self.dropped.each.items())
+        together = f" Together: {lost(self.dropped.together)}." * (len(self.dropped.each) > 1)
+        return each and f"Too cheap to game, so dropped or nearly, with the AUC lost: {each}.{together}"
+
+    def _on_lock_out(self) -> str:
+        if self.max_locked_out is None:
+            return ""
+        share, flag = self.ours.evaluation.locked_out, f"--max-locked-out {self.max_locked_out:g}"
+        locked = f"{share:.0%} of the denied are locked out: no improvement gets them in."
+        if self.halved is None:
+            return (
+                f"{locked}\nNo rule was found that halves that ({flag}), short of approving nearly everyone."
+            )
+        change = self.halved.objective - self.ours.objective
+        price = (
+            f"costs {-change:.3f} of the objective" if change < -0.0005 else "costs nothing in the objective"
+        )
+        return f"{locked}\nHalving that {price}, as the last column shows. To do so, fit with {flag}."
+
+
+def verdict(
+    spec: Spec,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    holdout: float = 0.2,
+    date_column: str | None = None,
+    after: object = None,
+    date_order: str | None = None,
+    recourse_weight: float = 0.25,
+    response: ResponseName = "feasible",
+    class_weight: ClassWeight = "balanced",
+    direction_penalty: float = math.inf,
+    goal: Goal | None = None,
+    responsive_share: float | None = None,
+    budget_range: tuple[float, float] | None = None,
+    client: Any = None,
+    n_jobs: int | None = None,
+) -> Verdict:
+    """Train as `StrategicClassifier` does, whose settings these are, and judge that on held-out rows.
+
+    `holdout` is the share of rows to hold out: at random or, given a `date_column`, the latest. With `after`,
+    they are the rows after that date. `date_order` is "dmy", "mdy" or "ymd", where the dates leave it open.
+    """
+    settings = Settings(
+        recourse_weight,
+        response,
+        class_weight,
+        direction_penalty,
+        goal or Goal(),
+        responsive_share,
+        budget_range,
+    )
+    settings.check()
+    with threads.limit(n_jobs):
+        table = open_labelled(X, y, sample_weight, spec, client, also=date_column)
+        split = splitter(table, holdout, date_column, after, date_order)
+        population = load_population(table, spec, labelled=True)
+        return judge_fit(fit(population, settings).policy, population, settings, split)
+
+
+def judge_fit(policy: Policy, population: Population, settings: Settings, split: Splitter) -> Verdict:
+    """Give the verdict on a policy that was trained on this population, with these settings."""
+    with progress.task("Judging on held-out rows"):
+        judge = partial(_judge_split, policy, population.spec, settings, population.complete)
+        return split(population).apply(judge)
+
+
+def _judge_split(policy: Policy, spec: Spec, settings: Settings, complete: bool, split: Split) -> Verdict:
+    _need_rows(split.training, "training", split)
+    _need_rows(split.held_out, "held-out", split)
+    population = summarise(Kept([split.training]), spec)
+    try:
+        ours = train(population, settings).policy
+    except GoalError as miss:
+        raise GoalError(f"the goal is met on all rows, but not without the held-out ones. {miss}") from None
+    name, baseline = best_recut_on(population, settings)
+    scored = _can_score(ours.spec, split.held_out.values) & _can_score(baseline.spec, split.held_out.values)
+    people = take(split.held_out, np.flatnonzero(scored))
+    _need_rows(people, "held-out", split)
+    with threads.one_blas_thread:
+        dropped = find_dropped(policy, population.census, split.training, people)
+    (judged, merits), (theirs, their_merits) = (_judge(own, settings, people) for own in (ours, baseline))
+
+    limit = halved = None
+    if judged.evaluation.locked_out > MANY_LOCKED and ours.game.actions.of("improvable"):
+        limit = round(judged.evaluation.locked_out / 2, 2)
+        halved = _within(limit, population, settings, people)
+    notes = [
+        split.note,
+        "The rows are from a sample of the table." * (not complete),
+        f"The second fit refers {np.sum(~scored):,} more, which are not judged." * (not scored.all()),
+    ]
+    error = standard_error(merits - their_merits, _weights(spec, settings, people), people)
+    return Verdict(
+        policy,
+        settings,
+        split.which,
+        tuple(filter(None, notes)),
+        judged,
+        theirs,
+        name,
+        error,
+        dropped,
+        limit,
+        halved,
+    )
+
+
+def standard_error(values: np.ndarray, weights: np.ndarray, people: People) -> float:
+    """Return that of `weights @ values`, were the applicants of each class drawn afresh."""
+    classes = people.favorable.astype(int)
+    means = np.bincount(classes, weights * values) / np.bincount(classes, weights)
+    return float(np.linalg.norm(np.bincount(applicants(people), weights * (values - means[classes]))))
+
+
+def _need_rows(people: People, side: str, split: Split) -> None:
+    bad, good = np.bincount(people.favorable, minlength=2)
+    if min(bad, good) < FEWEST_OF_A_CLASS:
+        raise DataError(
+            f"there are too few rows to hold some out ({split.which}). The {side} ones are "
+            f"{good:,} favorable and {bad:,} unfavorable, and it takes {FEWEST_OF_A_CLASS} of each."
+            + f" {split.note}".rstrip()
+        )
+
+
+def _can_score(spec: Spec, values: np.ndarray) -> np.ndarray:
+    """Flag the rows that are not referred for a value, code or category unlike any in training."""
+    flags = np.ones(len(values), bool)
+    for feature, column in zip(spec.features.values(), values.T, strict=True):
+        low, high = (
+            (0, len(feature.levels) - 1) if feature.categorical else feature.valid or (-np.inf, np.inf)
+        )
+        outside = ((column < low) | (column > high)) & ~feature.in_state(column)
+        flags &= ~(outside | np.isin(column, feature.untrained))
+    return flags
+
+
+def _weights(spec: Spec, settings: Settings, people: People) -> np.ndarray:
+    factors = class_factors(settings.class_weight, spec, np.bincount(people.favorable, people.weights))
+    return people.weights * factors[people.favorable.astype(int)]
+
+
+def _judge(policy: Policy, settings: Settings, people: People) -> tuple[Judged, np.ndarray]:
+    """Return a rule's figures, and each person's own objective."""
+    game, good = policy.game, people.favorable
+    outcomes = game.outcomes(people.values, game.budget_of(people))
+    denied, improved = outcomes.shares[DENIED], outcomes.shares[:GAMES].sum(axis=0)
+    objective = Objective(settings.recourse_weight, settings.goal.loss_ratio or 1)
+    merits = objective((1 - denied) * ~good, denied * good, improved)
+    judged = Judged(
+        conclude([tally(people, outcomes)], game.spec, None, **setting_of(game, settings.recourse_weight)),
+        auc_and_ks(outcomes.scores, good, people.weights)[0],
+        float(_weights(game.spec, settings, people) @ merits),
+    )
+    return judged, merits
+
+
+def _within(limit: float, population: Population, settings: Settings, people: People) -> Judged | None:
+    try:
+        result = train(population, replace(settings, goal=replace(settings.goal, max_locked_out=limit)))
+    except GoalError:
+        return None
+    return _judge(result.policy, settings, people)[0]
