@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import upstep.baselines as baselines
     from upstep.audit.audit import audit_policy
+    from upstep.audit.bins import bin_table
     from upstep.audit.checks import check
     from upstep.audit.comparison import compare
     from upstep.audit.cutoffs import cutoffs
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that the command line starts quickly.
 _HOMES = {
     "audit.audit": ["audit_policy"],
+    "audit.bins": ["bin_table"],
     "audit.checks": ["check"],
     "audit.comparison": ["compare"],
     "audit.cutoffs": ["cutoffs"],
@@ -78,6 +80,7 @@ __all__ = [
     "UpstepWarning",
     "audit_policy",
     "baselines",
+    "bin_table",
     "check",
     "compare",
     "cutoffs",

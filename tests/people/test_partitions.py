@@ -79,7 +79,10 @@ def test_the_cluster_matches_local_work(client, table, parts, loan_spec, local_f
     )
     remote = StrategicClassifier(loan_spec).fit(frame, client=client)
     assert remote.evaluate(table).objective == pytest.approx(local_fit.evaluate(table).objective, abs=1e-4)
+    assert remote.policy_.provenance == policy.provenance
+    assert policy.trained_on(parts, client=client)
     there, here = audit_policy(policy, parts, client=client), audit_policy(policy, table)
+    assert there.bins.bins.equals(here.bins.bins)
     assert there.measures.ranking["auc"].to_list() == pytest.approx(here.measures.ranking["auc"].to_list())
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from upstep import threads
 from upstep.audit import breakdown
+from upstep.audit.bins import BinTable, count_bins
 from upstep.audit.improvement import CAUSAL
 from upstep.audit.measures import Measures, measure_sample
 from upstep.display import Grid, Result, number, percent
@@ -15,6 +16,7 @@ from upstep.people.labels import ClassWeight
 from upstep.people.population import Population, summarise
 from upstep.policy.evaluation import Evaluation, conclude, play, setting_of
 from upstep.policy.policy import Policy
+from upstep.policy.provenance import Rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +26,8 @@ class Audit(Result):
     policy: Policy
     evaluation: Evaluation
     measures: Measures
+    bins: BinTable
+    table: Rows  # to set against the training rows
 
     @property
     def split(self) -> pl.DataFrame:
@@ -40,7 +44,7 @@ class Audit(Result):
 
     def to_dict(self) -> dict[str, Any]:
         """Return all figures ready for JSON."""
-        own = self.measures
+        own, made = self.measures, self.policy.provenance
         frames = {
             name: getattr(own, name) for name in ("costs", "effort", "sensitivity", "ranking", "calibration")
         }
@@ -54,6 +58,8 @@ class Audit(Result):
         return (
             {"figures": self.evaluation.to_dict()}
             | tables
+            | self.bins.to_dict()
+            | {"table": dict(self.table), "provenance": made and made.model_dump()}
             | {k: v if v == v else None for k, v in plain.items()}
         )
 
@@ -125,7 +131,8 @@ class Audit(Result):
                 improvement,
                 f"{assumed} {CAUSAL}",
             ),
-        }
+            "information": self.bins.summary(),
+        } | ({"provenance": self.policy.provenance.grid(self.table)} if self.policy.provenance else {})
 
     def grids(self) -> list[Grid]:
         return [grid for grid in self.sections().values() if grid.rows]
@@ -158,5 +165,9 @@ def audit_population(policy: Policy, population: Population, class_weight: Class
     spec, tallies = population.spec, population.people.map(partial(play, policy.game, None), "Evaluating")
     evaluation = conclude(tallies, spec, class_weight, **setting_of(policy.game, policy.recourse_weight))
     return Audit(
-        policy, evaluation, population.sample.apply(partial(measure_sample, policy, spec, class_weight))
+        policy,
+        evaluation,
+        population.sample.apply(partial(measure_sample, policy, spec, class_weight)),
+        count_bins(policy, spec, population.people)[0],
+        Rows.of(population.census.referrals.rows, population.census.hash),
     )

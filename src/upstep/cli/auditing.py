@@ -1,7 +1,7 @@
 """Commands that judge a model."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from upstep.cli.options import (
     Balanced,
@@ -54,18 +54,36 @@ def audit(
     data: Data,
     /,
     *,
+    bins: bool = False,
+    out: Path | None = None,
     json: Json = False,
     balanced: Balanced = False,
     scheduler: Scheduler = None,
     reading: Reading = None,
 ) -> None:
-    """Show groups, costs, where gaming happens, sensitivity and calibration."""
-    from upstep import audit_policy
+    """Show groups, costs, where gaming happens, sensitivity, calibration, and how the model was made.
 
+    Parameters
+    ----------
+    bins
+        Show only each bin's count, bad rate, weight of evidence and information value.
+    out
+        Where to write the table of bins: .csv, .tsv, .parquet or .xlsx.
+    """
+    import upstep
+    from upstep.files.write import write_table
+
+    policy, table = load(model), source(data, reading)
+    result: Any
+    check_output(out, model, data)
     with cluster(scheduler) as client:
-        result = audit_policy(
-            load(model), source(data, reading), class_weight=_classes(balanced), client=client
-        )
+        if bins:
+            result = counted = upstep.bin_table(policy, table, client=client)
+        else:
+            result = upstep.audit_policy(policy, table, class_weight=_classes(balanced), client=client)
+            counted = result.bins
+    if out:
+        write_table(out, [counted.to_polars()])
     say_json(result.to_dict()) if json else show(result.grids())
 
 

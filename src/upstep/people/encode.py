@@ -12,6 +12,7 @@ from upstep.errors import DataError
 from upstep.files.cells import MISSING_WORDS, UNSAVED_FORMULA, YES_NO, is_spreadsheet_error, to_words
 from upstep.files.part import Part, naming
 from upstep.forks import check_threads
+from upstep.people.hashing import hash_rows
 from upstep.people.knockouts import meets
 from upstep.people.labels import is_favorable, label_key, loose_key
 from upstep.people.referrals import (
@@ -59,6 +60,7 @@ class People:
     problems: Problems = NO_PROBLEMS
     referrals: Referrals = field(default_factory=Referrals)
     places: np.ndarray | None = None  # where each row stood in its part, once some are taken out
+    referred_hash: int = 0  # of the referred rows as they were read, if they have labels
 
     def __len__(self) -> int:
         return len(self.values)
@@ -91,7 +93,14 @@ def admitted(people: People) -> People:
     if not len(people.problems.rows):
         return people
     kept = np.delete(np.arange(len(people)), people.problems.rows)
-    return replace(take(people, kept), referrals=people.referrals, places=kept)
+    return replace(
+        take(people, kept), referrals=people.referrals, places=kept, referred_hash=people.referred_hash
+    )
+
+
+def hash_of(spec: Spec, people: People) -> int:
+    """Hash admitted rows with those that were taken out, so that it does not matter which are referred."""
+    return hash_rows(spec, people.values, people.favorable, people.weights) + people.referred_hash
 
 
 class Encoder:
@@ -115,7 +124,10 @@ class Encoder:
         favorable = self._favorable(part, faults) if labelled else np.empty(0, bool)
         weights = self._weights(part, faults) if labelled or weighted else np.empty(0)
         problems, referrals = faults.conclude()
+        referred_hash = 0
         if len(problems.rows):
+            if labelled:
+                referred_hash = hash_rows(spec, *(own[problems.rows] for own in (values, favorable, weights)))
             values = values.copy(order="K")
             values[problems.rows] = 0
         ids = part.text(spec.id) if spec.id and spec.id in part.columns else None
@@ -131,6 +143,7 @@ class Encoder:
             labels = labels.filter(problems.column(part.rows).is_null())
         return replace(
             people,
+            referred_hash=referred_hash,
             label_keys=frozenset(map(label_key, labels.unique().head(1000))),
             groups={name: _group_names(part, name) for name in spec.groups if name in part.columns},
         )

@@ -9,7 +9,8 @@ import polars as pl
 from upstep.errors import DataError
 from upstep.files.columns import listing
 from upstep.files.part import Part
-from upstep.people.encode import Encoder, People, take
+from upstep.people.encode import Encoder, People, hash_of, take
+from upstep.people.hashing import mix
 from upstep.people.labels import check_labels
 from upstep.people.partitions import Partitions
 from upstep.people.referrals import Referrals
@@ -32,6 +33,7 @@ class Census:
     label_keys: frozenset[str]
     moments: Moments
     referrals: Referrals  # the rows that are in none of these totals
+    hash: int  # of all rows, referred or not
 
     def __add__(self, other: "Census") -> "Census":
         return Census(
@@ -41,6 +43,7 @@ class Census:
             self.label_keys | other.label_keys,
             self.moments + other.moments,
             self.referrals + other.referrals,
+            self.hash + other.hash,
         )
 
 
@@ -104,11 +107,8 @@ def join(parts: list[People]) -> People:
 
 
 def scramble(numbers: np.ndarray) -> np.ndarray:
-    """Map whole numbers to evenly spread values in [0, 1), with the SplitMix64 mixer."""
-    mixed = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
-    return (mixed >> np.uint64(11)) * 2.0**-53
+    """Map whole numbers to evenly spread values in [0, 1)."""
+    return (mix(numbers) >> np.uint64(11)) * 2.0**-53
 
 
 def classes_and_weights(people: People) -> tuple[np.ndarray, np.ndarray]:
@@ -125,6 +125,7 @@ def _count(spec: Spec, people: People) -> Census:
         people.label_keys,
         measure(spec, people),
         people.referrals,
+        hash_of(spec, people),
     )
 
 

@@ -12,6 +12,7 @@ from upstep.models.reference import Reference, check_reference
 from upstep.models.scales import Calibration, Points
 from upstep.models.scorecard import Scorecard
 from upstep.models.weights import make_scorecard
+from upstep.policy.provenance import Provenance
 from upstep.response.interface import ResponseName
 from upstep.spec import Spec, resolve
 from upstep.spec.document import Document, explain, read_document
@@ -22,6 +23,7 @@ FORMAT_VERSION = 2
 class ModelFile(Document):
     format: Literal["upstep-model"]
     version: Literal[1, 2]
+    provenance: Provenance | None = None
     response: ResponseName
     recourse_weight: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     intercept: FiniteFloat

@@ -44,6 +44,7 @@ from upstep.policy.evaluation import Evaluation, judge, play, setting_of
 from upstep.policy.file import ModelFile, read_model
 from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
+from upstep.policy.provenance import Provenance, hash_table, record
 from upstep.policy.recutting import load_applicants, score_that_approves
 from upstep.response.actions import Using
 from upstep.response.interface import ResponseName, check_response, check_using
@@ -70,6 +71,7 @@ class Policy(Result):
     reference: Reference | None = None
     points: Points | None = None  # the scale of the points table that it was imported from
     cutoff_moved: float = 0.0  # by `with_cutoff`, in units of the score, since it was trained or imported
+    provenance: Provenance | None = None  # the release, the settings and the rows that made it
 
     def __post_init__(self) -> None:
         check_response(self.response)
@@ -85,7 +87,7 @@ class Policy(Result):
         filled and reasons are judged.
         """
         card, summary = import_weights(coef, intercept, spec, reference)
-        return cls(card, response, reference=summary)
+        return cls(card, response, reference=summary, provenance=record("import of weights"))
 
     @classmethod
     def from_sklearn(
@@ -104,7 +106,7 @@ class Policy(Result):
         decisions are those of `predict`. The import is checked against the model on the reference rows.
         """
         card, summary = import_sklearn(model, spec, reference, cutoff)
-        return cls(card, response, reference=summary)
+        return cls(card, response, reference=summary, provenance=record("import from scikit-learn"))
 
     @classmethod
     def from_table(
@@ -124,19 +126,20 @@ class Policy(Result):
         `summary2()`. `scores` names a column of the reference that holds the original's totals, as a check.
         """
         card, summary, points = import_table(table, spec, reference, cutoff, lower_is_better, scores)
-        return cls(card, response, reference=summary, points=points)
+        return cls(card, response, reference=summary, points=points, provenance=record("import of a table"))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         file, card = read_model(path)
-        scales = {name: getattr(file, name) for name in ("calibration", "points", "cutoff_moved")}
-        return cls(card, file.response, file.recourse_weight, reference=file.reference, **scales)
+        kept = ("calibration", "reference", "points", "cutoff_moved", "provenance")
+        return cls(card, file.response, file.recourse_weight, **{name: getattr(file, name) for name in kept})
 
     def save(self, path: Path) -> None:
         card = as_scorecard(self.model, "a model file")
         file = ModelFile(
             format="upstep-model",
             version=2,
+            provenance=self.provenance,
             response=self.response,
             recourse_weight=self.recourse_weight,
             intercept=card.intercept,
@@ -403,6 +406,21 @@ class Policy(Result):
             spec, people = self.labelled(X, y, sample_weight, client)
             tallies = people.map(partial(play, self.game, budget), "Evaluating")
             return judge(tallies, spec, class_weight, **setting_of(self.game, weight, budget))
+
+    def trained_on(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        client: Any = None,
+        n_jobs: int | None = None,
+    ) -> bool:
+        """Check a table's values, labels and weights against the hash of the training rows, in any order."""
+        if self.provenance is None or self.provenance.training_rows is None:
+            raise ModelError("this model was imported or is of format 1, so it has no hash of training rows.")
+        with threads.limit(n_jobs):
+            return hash_table(*self.labelled(X, y, sample_weight, client)) == self.provenance.training_rows
 
     def labelled(
         self, X: Any, y: Any = None, sample_weight: Any = None, client: Any = None

@@ -148,7 +148,7 @@ def _fit(population: Population, settings: Settings, method: Method, recut: bool
                 criterion = Criterion(settings, design, make_response(settings.response, slots))
                 parameters, objective = with_best_cut(criterion, parameters, sample.people)
             card = design.scorecard(parameters[:-1], parameters[-1])
-            return publish(card, settings, population.census, sample), objective
+            return publish(card, settings, population.census, sample, "baseline" + RECUT * recut), objective
 
     return population.sample.apply(on_sample)
 

@@ -1,5 +1,7 @@
 """Turn trained weights into a policy that can be served."""
 
+from dataclasses import asdict
+
 import numpy as np
 
 from upstep.models.reference import describe_sample
@@ -8,11 +10,14 @@ from upstep.models.scorecard import Scorecard
 from upstep.people.encode import People
 from upstep.people.population import Census, Sample
 from upstep.policy.policy import Policy
+from upstep.policy.provenance import record
 from upstep.training.settings import Settings
 from upstep.training.surrogate import sigmoid
 
 
-def publish(card: Scorecard, settings: Settings, census: Census, sample: Sample) -> Policy:
+def publish(
+    card: Scorecard, settings: Settings, census: Census, sample: Sample, method: str = "upstep"
+) -> Policy:
     """Scale a score so that one point is one unit of log-odds, and record what serving needs."""
     slope, intercept = calibrate(card.score(sample.people.values), sample.people)
     scale = float(np.clip(slope, 0.01, 100))
@@ -21,7 +26,8 @@ def publish(card: Scorecard, settings: Settings, census: Census, sample: Sample)
     card = Scorecard(card.slots, weights, card.intercept * scale)
     calibration = Calibration(slope=slope / scale, intercept=intercept)
     reference = describe_sample(card, sample, census)
-    return Policy(card, settings.response, settings.recourse_weight, calibration, reference)
+    made = record(method, asdict(settings) | {"class_weight": settings.class_weight or "none"}, census)
+    return Policy(card, settings.response, settings.recourse_weight, calibration, reference, provenance=made)
 
 
 def calibrate(scores: np.ndarray, people: People) -> tuple[float, float]:
