@@ -3,12 +3,14 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import polars as pl
 import pytest
 from bs4 import BeautifulSoup
 from matplotlib.figure import Figure
+from plain import feature
 
-from upstep import StrategicClassifier, audit_policy, frontier, report
+from upstep import Spec, StrategicClassifier, audit_policy, baselines, frontier, report
 from upstep.audit import plots
 
 HOSTILE = "<img src=x onerror=\"document.title='ran'\"> $a^$ &"
@@ -33,7 +35,7 @@ def page(loans, loan_spec, usual_policy):
 def test_the_page_is_whole_and_keeps_names_as_text(page):
     soup = BeautifulSoup(page, "html.parser")
     assert len(soup.select("#summary li")) == 5
-    assert len(soup.select("figure svg")) == 7
+    assert len(soup.select("figure svg")) == 8
     assert soup.h1.text == HOSTILE
     assert not soup.select("img, script, link, [src], [onerror]")
     assert not re.search(r"https?:|url\((?!#)", page)
@@ -50,7 +52,28 @@ def test_no_individual_appears_unless_asked(loan_policy, loans):
 
 @pytest.mark.parametrize("rows", [1, 30])
 def test_a_tiny_table_gets_a_report(loan_policy, loans, rows):
-    assert f"of {rows} applicants" in report(loan_policy, loans[:rows])
+    assert f"of {rows} applicants" in (page := report(loan_policy, loans[:rows]))
+    assert "too few rows of one class to fit a baseline" in page
+
+
+def test_the_page_has_the_cutoffs_and_owns_up_to_a_better_baseline(usual_policy, loans):
+    page = report(usual_policy.with_cutoff(loans, score=-3), loans, loss_ratio=7)
+    assert all(words in page for words in ("a bad one loses 7.", "This rule does worse than the baseline"))
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_the_baseline_is_judged_on_applicants_that_it_has_not_seen(copies):
+    """Forty columns of noise fit a hundred labels well, and predict nothing."""
+    noise = pl.DataFrame(np.random.default_rng(0).normal(size=(100, 40)))
+    table = pl.concat([noise.with_row_index().with_columns(y=pl.col("index") % 2)] * copies)
+    spec = Spec(
+        label="y", favorable=1, id="index", features=dict.fromkeys(noise.columns, feature("unactionable"))
+    )
+    soup = BeautifulSoup(report(baselines.logistic_regression(spec, table), table), "html.parser")
+    in_sample, cross_fitted = (
+        float(cell.text) for cell in soup.find("td", string="AUC").find_next_siblings()
+    )
+    assert cross_fitted < 0.65 < 0.8 < in_sample
 
 
 @pytest.mark.parametrize("name", ["outcomes", "costs", "effort", "groups", "sensitivity", "scores"])

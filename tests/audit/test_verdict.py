@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from upstep import Goal, Policy, Spec, StrategicClassifier, baselines, verdict
 from upstep.audit import verdict as module
-from upstep.audit.verdict import standard_error
+from upstep.audit.judging import standard_error
 from upstep.people import population as populations
 from upstep.people.encode import People
 from upstep.people.holdout import splitter

@@ -14,7 +14,7 @@ from upstep import Policy, Spec, draft_spec
 
 def test_the_demo_leaves_a_folder_to_copy_from(upstep, tmp_path):
     printed = upstep(f"demo --out {tmp_path}")
-    assert all(words in printed for words in ("synthetic", "Logistic regression", "budget"))
+    assert all(words in printed for words in ("synthetic", "Logistic regression", "Best baseline", "budget"))
     assert {"applicants.csv", "spec.toml", "model.json", "report.html"} <= {
         file.name for file in tmp_path.iterdir()
     }

@@ -7,10 +7,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from upstep import threads
 from upstep.audit import plots
-from upstep.audit.audit import Audit, audit_policy
+from upstep.audit.audit import Audit, audit_population, load_judged
+from upstep.audit.baseline import against_baseline
 from upstep.audit.breakdown import sizeable_groups
 from upstep.audit.comparison import compare
+from upstep.audit.cutoffs import check_loss_ratio, judge_cutoffs
 from upstep.audit.figures import inline_svg
 from upstep.audit.sentences import describe_features, describe_game
 from upstep.display import Grid, percent
@@ -32,6 +35,7 @@ def report(
     out: str | PathLike[str] | None = None,
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
+    loss_ratio: float | None = None,
     frontier: Frontier | None = None,
     incumbent: Policy | None = None,
     individuals: int = 0,
@@ -42,11 +46,17 @@ def report(
     """Audit a policy and return the page, writing it to `out` if given.
 
     The page holds no individual's row or ID, unless `individuals` asks for that many denied people's advice.
+    `loss_ratio` is that of `cutoffs`.
     """
     if individuals not in range(MOST_INDIVIDUALS + 1):
         raise UpstepError(f"individuals must be from 0 to {MOST_INDIVIDUALS}, not {individuals}.")
     rows = {"sample_weight": sample_weight, "class_weight": class_weight, "client": client, "n_jobs": n_jobs}
-    audit = audit_policy(policy, X, y, **rows)
+    check_loss_ratio(loss_ratio)
+    with threads.limit(n_jobs):
+        population = load_judged(policy, X, y, sample_weight, client)
+        audit = audit_population(policy, population, class_weight)
+        cutoffs = judge_cutoffs(policy.game, population, class_weight, loss_ratio, policy.points_scale())
+        baseline = against_baseline(policy, population)
     drawings = {
         "outcomes": partial(plots.plot_outcomes, audit),
         "frontier": frontier and partial(plots.plot_frontier, frontier),
@@ -56,6 +66,8 @@ def report(
         "sensitivity": partial(plots.plot_sensitivity, audit),
         "scores": partial(plots.plot_scores, audit),
     }
+    images = {name: inline_svg(draw) for name, draw in drawings.items() if callable(draw)}
+    images["cutoffs"] = inline_svg(partial(plots.plot_cutoffs, cutoffs), tall=True)
     stated = ActionSet(policy.spec)  # with the limits that the policy's people may ignore
     readings = [list(line) for line in describe_features(stated).items()]
     advised = []
@@ -74,7 +86,9 @@ def report(
         audit=audit,
         spec=policy.spec,
         summary=summary(audit),
-        plots={name: Markup(inline_svg(draw)) for name, draw in drawings.items() if callable(draw)},
+        plots={name: Markup(image) for name, image in images.items()},
+        cutoffs=cutoffs.grids()[0],
+        baseline=baseline,
         tables=audit.sections(),
         frontier=frontier,
         comparison=incumbent and compare(incumbent, policy, X, y, **rows),
@@ -115,7 +129,8 @@ def summary(audit: Audit) -> list[str]:
     referred = f"; {own.referred:,} {further} referred, and left out of every figure" if own.referred else ""
     return [
         f"The rule approves {percent(own.approved_as_is)} of {own.rows:,} {whom} as they stand{referred}.",
-        f"Another {percent(own.by_improving)} can get in by real improvement, "
+        f"If {audit.policy.game.responders.describe(own.budget)}, another "
+        f"{percent(own.by_improving)} can get in by real improvement, "
         f"{percent(own.only_by_gaming)} only by gaming, and {percent(own.denied)} stay denied.",
         f"Once people respond, it is right about {percent(own.accuracy)} of them, and "
         f"{percent(own.bad_rate)} of those approved have an unfavorable label, against "

@@ -10,45 +10,34 @@ import polars as pl
 
 from upstep import progress, threads
 from upstep.audit.dropped import Dropped, find_dropped
-from upstep.display import Grid, Result, number, percent
+from upstep.audit.judging import (
+    CLEAR_GAP,
+    RATES,
+    Judged,
+    class_weighted,
+    describe_baseline,
+    describe_gain,
+    figure_rows,
+    judge_rule,
+    standard_error,
+)
+from upstep.display import Grid, Result
 from upstep.errors import DataError, GoalError
 from upstep.people.encode import People, take
-from upstep.people.holdout import Split, Splitter, applicants, splitter
-from upstep.people.labels import ClassWeight, class_factors
+from upstep.people.holdout import Split, Splitter, splitter
+from upstep.people.labels import ClassWeight
 from upstep.people.partitions import Kept, open_labelled
 from upstep.people.population import Population, load_population, summarise
-from upstep.people.ranking import auc_and_ks
-from upstep.policy.evaluation import Evaluation, conclude, setting_of, tally, weighting
-from upstep.policy.game import DENIED, GAMES
-from upstep.policy.objective import Objective
 from upstep.policy.policy import Policy
 from upstep.response.interface import ResponseName
 from upstep.spec import Spec
-from upstep.training.baselines import RECUT, REGRESSIONS, best_recut_on
+from upstep.training.baselines import best_recut_on
 from upstep.training.fit import fit, train
 from upstep.training.goal import Goal
 from upstep.training.settings import Settings
 
 FEWEST_OF_A_CLASS = 15  # on each side of the split
-CLEAR_GAP = 2  # in standard errors
 MANY_LOCKED = 0.1
-
-_RATES = {
-    "approved_as_is": "Approved as is",
-    "approval_rate": "Approved after responses",
-    "static_bad_rate": "Bad rate, as is",
-    "bad_rate": "Bad rate, after responses",
-    "locked_out": "Locked out, of the denied",
-}
-
-
-@dataclass(frozen=True)
-class Judged:
-    """One rule on the held-out rows."""
-
-    evaluation: Evaluation  # of the population as given
-    auc: float  # of people as they stand
-    objective: float  # with the class weights and the loss ratio of the fit
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,26 +70,18 @@ class Verdict(Result):
         """Return a row a rule."""
         return pl.DataFrame(
             {"rule": rule}
-            | {name: getattr(own.evaluation, name) for name in _RATES}
+            | {name: getattr(own.evaluation, name) for name in RATES}
             | {"auc": own.auc, "objective": own.objective}
             for rule, own in self._rules().items()
         )
 
     def grids(self) -> list[Grid]:
-        figures, evaluation = self.to_polars(), self.ours.evaluation
-        objective = f"Objective at λ = {evaluation.recourse_weight:g}"
-        objective += f", classes {weighting(self.settings.class_weight)}"
-        rows = [[label, *map(percent, figures[name])] for name, label in _RATES.items()]
-        for name, label in (("auc", "AUC"), ("objective", objective)):
-            rows.append([label, *(number(value, 3) for value in figures[name])])
+        evaluation, rows = self.ours.evaluation, figure_rows(self._rules(), self.settings)
         title = (
             f"Verdict on {evaluation.rows:,} held-out rows ({self.held_out}), from a second fit without them"
         )
-        without = (
-            "" if REGRESSIONS[self.baseline_name.removesuffix(RECUT)] else " without manipulable features"
-        )
         setting = [
-            f"The baseline is logistic regression{without}, re-cut at its best threshold.",
+            describe_baseline(self.baseline_name),
             f"Responses assume {evaluation.people}.",
         ]
         findings = filter(None, [self._on_gain(), self._on_dropped(), self._on_lock_out()])
@@ -114,13 +95,9 @@ class Verdict(Result):
         return {"upstep": self.ours, "Baseline": self.baseline} | halved
 
     def _on_gain(self) -> str:
-        gap = f"{self.gain:+z.4f} in the objective, with a standard error of {self.gain_error:.4f}."
-        if self.beats_baseline:
-            return f"upstep beats the baseline: {gap}"
-        worse = self.gain < -CLEAR_GAP * self.gain_error
-        said = "does worse than the baseline" if worse else "gains nothing over the baseline, beyond noise"
-        unequal = replace(self.settings.goal, loss_ratio=None) != Goal()
-        return f"upstep {said}: {gap}" + " The baseline is not held to your goal." * unequal
+        unequal = not self.beats_baseline and replace(self.settings.goal, loss_ratio=None) != Goal()
+        said = f"upstep {describe_gain(self.gain, self.gain_error)}"
+        return said + " The baseline is not held to your goal." * unequal
 
     def _on_dropped(self) -> str:
         def lost(auc: float) -> str:
@@ -209,7 +186,9 @@ def _judge_split(policy: Policy, spec: Spec, settings: Settings, complete: bool,
     _need_rows(people, "held-out", split)
     with threads.one_blas_thread:
         dropped = find_dropped(policy, population.census, split.training, people)
-    (judged, merits), (theirs, their_merits) = (_judge(own, settings, people) for own in (ours, baseline))
+    (judged, merits), (theirs, their_merits) = (
+        judge_rule(spec, settings, [(own.game, people)]) for own in (ours, baseline)
+    )
 
     limit = halved = None
     if judged.evaluation.locked_out > MANY_LOCKED and ours.game.actions.of("improvable"):
@@ -220,7 +199,7 @@ def _judge_split(policy: Policy, spec: Spec, settings: Settings, complete: bool,
         "The rows are from a sample of the table." * (not complete),
         f"The second fit refers {np.sum(~scored):,} more, which are not judged." * (not scored.all()),
     ]
-    error = standard_error(merits - their_merits, _weights(spec, settings, people), people)
+    error = standard_error(merits - their_merits, class_weighted(spec, settings, people), people)
     return Verdict(
         policy,
         settings,
@@ -234,13 +213,6 @@ def _judge_split(policy: Policy, spec: Spec, settings: Settings, complete: bool,
         limit,
         halved,
     )
-
-
-def standard_error(values: np.ndarray, weights: np.ndarray, people: People) -> float:
-    """Return that of `weights @ values`, were the applicants of each class drawn afresh."""
-    classes = people.favorable.astype(int)
-    means = np.bincount(classes, weights * values) / np.bincount(classes, weights)
-    return float(np.linalg.norm(np.bincount(applicants(people), weights * (values - means[classes]))))
 
 
 def _need_rows(people: People, side: str, split: Split) -> None:
@@ -265,29 +237,9 @@ def _can_score(spec: Spec, values: np.ndarray) -> np.ndarray:
     return flags
 
 
-def _weights(spec: Spec, settings: Settings, people: People) -> np.ndarray:
-    factors = class_factors(settings.class_weight, spec, np.bincount(people.favorable, people.weights))
-    return people.weights * factors[people.favorable.astype(int)]
-
-
-def _judge(policy: Policy, settings: Settings, people: People) -> tuple[Judged, np.ndarray]:
-    """Return a rule's figures, and each person's own objective."""
-    game, good = policy.game, people.favorable
-    outcomes = game.outcomes(people.values, game.budget_of(people))
-    denied, improved = outcomes.shares[DENIED], outcomes.shares[:GAMES].sum(axis=0)
-    objective = Objective(settings.recourse_weight, settings.goal.loss_ratio or 1)
-    merits = objective((1 - denied) * ~good, denied * good, improved)
-    judged = Judged(
-        conclude([tally(people, outcomes)], game.spec, None, **setting_of(game, settings.recourse_weight)),
-        auc_and_ks(outcomes.scores, good, people.weights)[0],
-        float(_weights(game.spec, settings, people) @ merits),
-    )
-    return judged, merits
-
-
 def _within(limit: float, population: Population, settings: Settings, people: People) -> Judged | None:
     try:
         result = train(population, replace(settings, goal=replace(settings.goal, max_locked_out=limit)))
     except GoalError:
         return None
-    return _judge(result.policy, settings, people)[0]
+    return judge_rule(population.spec, settings, [(result.policy.game, people)])[0]

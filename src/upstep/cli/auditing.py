@@ -121,6 +121,7 @@ def report(
     /,
     *,
     out: Path,
+    loss_ratio: float | None = None,
     frontier: Path | None = None,
     incumbent: Path | None = None,
     individuals: int = 0,
@@ -135,6 +136,8 @@ def report(
     ----------
     out
         Where to write the page.
+    loss_ratio
+        What a bad loan loses, where a good one earns 1. By default, approving everyone breaks even.
     frontier
         A frontier to include, as `upstep frontier --out FILE.json` writes it.
     incumbent
@@ -156,6 +159,7 @@ def report(
             source(data, reading),
             out=out,
             class_weight=_classes(balanced),
+            loss_ratio=loss_ratio,
             frontier=traced,
             incumbent=old,
             individuals=individuals,

@@ -1,5 +1,6 @@
 """Commands that need nothing of your own."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from upstep.cli.options import keep_edits
@@ -39,9 +40,11 @@ def demo(*, out: Path = Path("upstep-demo"), force: bool = False) -> None:
     spec = Spec.from_toml(out / "spec.toml")
     policy, usual = StrategicClassifier(spec).fit(past).policy_, baselines.logistic_regression(spec, past)
     policy.save(out / "model.json")
-    rules = {"Logistic regression": usual, "upstep": policy}
+    name, best = baselines.best_recut(spec, past)
+    rules = {"Logistic regression": usual, "Best baseline": best, "upstep": policy}
     figures = {name: rule.evaluate(fresh, class_weight="balanced") for name, rule in rules.items()}
-    show([side_by_side(figures)])
+    note = f"The best baseline is {name}: it has the threshold that does best once people respond."
+    show([replace(side_by_side(figures), note=note)])
     denied = fresh.filter(~policy.decide(fresh)).head(4)
     rows = [[str(person.id), str(person)] for person in policy.flipsets(denied, max_changes=2)]
     show([Grid("What a few denied applicants are told", ["Applicant", "Advice"], rows)])

@@ -69,14 +69,17 @@ def applicants(people: People) -> np.ndarray:
     return np.unique(numbers, return_inverse=True)[1]
 
 
-def _by_share(share: float, sample: Sample) -> Split:
-    """Shuffle the applicants within each class, and deal them out in turn."""
-    people, owners = sample.people, applicants(sample.people)
+def turns(people: People) -> np.ndarray:
+    """Shuffle the applicants within each class, and return the turn in which each row is dealt out."""
+    owners = applicants(people)
     ever_unfavorable = np.bincount(owners, ~people.favorable) > 0
-    order = np.lexsort((scramble(np.arange(len(ever_unfavorable))), ever_unfavorable))
-    dealt = np.diff(np.floor(share * np.arange(len(order) + 1))) > 0
-    held = np.isin(owners, order[dealt])
-    which = f"{100 * share:.3g}% of {'rows' if len(order) == len(people) else 'IDs'}, at random"
+    return np.lexsort((scramble(np.arange(len(ever_unfavorable))), ever_unfavorable)).argsort()[owners]
+
+
+def _by_share(share: float, sample: Sample) -> Split:
+    people, turn = sample.people, turns(sample.people)
+    held = np.floor(share * (turn + 1)) > np.floor(share * turn)
+    which = f"{100 * share:.3g}% of {'rows' if turn.max() + 1 == len(people) else 'IDs'}, at random"
     return Split(take(people, np.flatnonzero(~held)), take(people, np.flatnonzero(held)), which)
 
 

@@ -1,0 +1,73 @@
+"""Set a finished rule beside the best re-cut regression, given only one labelled table."""
+
+from functools import partial
+
+import numpy as np
+
+from upstep.audit.judging import (
+    class_weighted,
+    describe_baseline,
+    describe_gain,
+    figure_rows,
+    judge_rule,
+    standard_error,
+)
+from upstep.display import Grid
+from upstep.models.design import Design
+from upstep.models.scorecard import Slots
+from upstep.people.encode import People, take
+from upstep.people.holdout import turns
+from upstep.people.population import Population, Sample, join
+from upstep.people.survey import measure
+from upstep.policy.game import Game
+from upstep.policy.policy import Policy
+from upstep.response.interface import make_response
+from upstep.spec import Spec
+from upstep.training.baselines import RECUT, REGRESSIONS, logistic, with_best_cut
+from upstep.training.criterion import Criterion
+from upstep.training.settings import Settings
+
+FOLDS = 5
+FEWEST_OF_A_CLASS = 25  # in the rows that each fold's baseline is fitted on
+
+
+def against_baseline(policy: Policy, population: Population) -> Grid:
+    """Cross-fit the regressions on the sample, with the rule's own features and bins, and show the better."""
+    return population.sample.apply(partial(_on_sample, policy, population.spec))
+
+
+def _on_sample(policy: Policy, spec: Spec, sample: Sample) -> Grid:
+    settings, folds = Settings(policy.recourse_weight, policy.response), turns(sample.people) % FOLDS
+    held_out, training = (
+        [take(sample.people, np.flatnonzero(side(folds, fold))) for fold in range(FOLDS)]
+        for side in (np.equal, np.not_equal)
+    )
+    if min(np.bincount(own.favorable, minlength=2).min() for own in training) < FEWEST_OF_A_CLASS:
+        return Grid("", [], [], "The table has too few rows of one class to fit a baseline.")
+    people, fits = join(held_out), [_regressions(spec, settings, own) for own in training]
+    ours, merits = judge_rule(spec, settings, [(policy.game, people)])
+    rivals = {
+        name: judge_rule(spec, settings, [(fit[name], own) for fit, own in zip(fits, held_out, strict=True)])
+        for name in fits[0]
+    }
+    name = max(rivals, key=lambda name: rivals[name][0].objective)
+    theirs, their_merits = rivals[name]
+    error = standard_error(merits - their_merits, class_weighted(spec, settings, people), people)
+    rules = {"This rule": ours, "Baseline": theirs}
+    note = (
+        f"This rule {describe_gain(ours.objective - theirs.objective, error)} {describe_baseline(name)} "
+        f"It is fitted on this table in {FOLDS} folds, and no fit is judged on its own rows. If this rule "
+        "was trained on the table, or on many more rows, the comparison flatters it."
+    )
+    title = f"{len(people):,} rows, population as given; {ours.evaluation.people}"
+    return Grid(title, ["", *rules], figure_rows(rules, settings), note)
+
+
+def _regressions(spec: Spec, settings: Settings, people: People) -> dict[str, Game]:
+    """Keep the rule's spec as it is, so that the regressions score every row that the rule does."""
+    design = Design(Slots(spec), measure(spec, people), people)
+    criterion, games = Criterion(settings, design, make_response(settings.response, design.slots)), {}
+    for name, manipulable in REGRESSIONS.items():
+        fitted, _ = with_best_cut(criterion, logistic(design, settings, people, manipulable), people)
+        games[name + RECUT] = criterion.game(fitted[:-1], fitted[-1])
+    return games
