@@ -46,6 +46,8 @@ def random_feature(rng, continuous):
         keys["max_change"] = int(rng.integers(1, 3))
     if rng.random() < 0.25:
         keys["bins"] = [0.5, 2.0]
+    elif rng.random() < 0.35:
+        keys["cap"] = [float(rng.choice([-np.inf, 0.7, 1])), float(rng.choice([1.6, 2, 3, np.inf]))]
     if rng.random() < 0.15:
         keys["special"] = [3]
     if rng.random() < 0.15:

@@ -61,7 +61,7 @@ def test_no_file_holds_an_extreme_or_a_rare_category(upstep, folder, loans, role
         ):
             assert not re.search(r"Lighthouse|987,?654|-4,?32[12]", text)
         stated = json.loads(Path("model.json").read_text())["spec"]["features"]["Income"]
-        assert -4321.5 < stated["min"] < 15_000 < 900_000 < stated["max"] < 987654
+        assert -4321.5 < stated["min"] < 15_000 < 150_000 < stated["max"] < 500_000
 
 
 def test_rare_and_new_categories_share_a_weight_unless_the_spec_names_them(loans, loan_spec):

@@ -107,7 +107,7 @@ def test_no_gap_changes_a_status_or_a_figure_or_adds_a_token_change(count):
     advice = policy.flipsets(X)
     assert set(map(str, advice)) == {"Lower Late from 2 to 1 (cost 2, within budget)."}
     assert (policy.respond(X, budget=math.inf)[:, 1:] == X[:, 1:]).all()
-    figures = policy.evaluate(X, np.arange(300) % 2)
+    figures = policy.with_spec(responsive_share=1, budget_spread=1).evaluate(X, np.arange(300) % 2)
     assert (figures.by_improving, figures.only_by_gaming, figures.burden) == (1, 0, 2)
 
 
@@ -118,7 +118,7 @@ def test_the_status_is_exact_where_many_fine_steps_come_near_the_budget():
     assert (policy.score(policy.respond(X, budget=math.inf)) < weights.min()).all()
     gets_in = []
     for person, cost in zip(X[:, None], policy.flipsets(X).cost, strict=True):
-        tight = policy.with_spec(budget=cost * (1 - 1e-6))
+        tight = policy.with_spec(budget=cost * (1 - 1e-6), responsive_share=1, budget_spread=1)
         gets_in.append(tight.decide(tight.respond(person))[0])
         assert (tight.flipsets(person)[0].status == "within_budget") == gets_in[-1]
         assert tight.evaluate(np.repeat(person, 2, axis=0), [0, 1]).by_improving == gets_in[-1]

@@ -51,6 +51,10 @@ def _describe(feature: Feature, actions: list[Action], follows: bool, budget: fl
             parts.append(f"never by more than {_amount(feature.max_change)}")
     if feature.bins is not None:
         parts.append("scored in bins")
+    if feature.cap and feature.capped:
+        ends = zip(("below", "above"), feature.cap, strict=True)
+        flat = " and ".join(f"{word} {_amount(end)}" for word, end in ends if math.isfinite(end))
+        parts.append(f"the score is flat {flat}")
     if feature.monotone:
         parts.append(f"the score can only {'rise' if feature.monotone == 'up' else 'fall'} with it")
     if states := ["missing"] * bool(feature.missing) + [show(code) for code in feature.special]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.people.encode import People
-from upstep.people.survey import Moments
+from upstep.people.survey import Moments, measure_column
 from upstep.spec import Role
+from upstep.spec.feature import UNBOUNDED
 
 INDICATOR = 2.0  # an even split then varies as a standardised number does, and a rare level is shrunk more
 
@@ -33,20 +34,24 @@ class Design:
     def __init__(self, slots: Slots, moments: Moments, sample: People) -> None:
         self.slots = slots
         self.blocks: list[Block] = []
-        deviations = moments.deviations()
+        amounts = np.nan_to_num(slots.within_caps(sample.values), copy=False)
+        means, deviations = moments.mean.copy(), moments.deviations()
+        for column in slots.capped:
+            rows = ~slots.features[column].in_state(sample.values[:, column])
+            own = measure_column(amounts[column, rows], sample.weights[rows])
+            means[column], deviations[column] = own.mean, own.deviation
         signs = np.where(sample.favorable, sample.weights, -sample.weights)
         signs -= sample.weights * signs.sum() / sample.weights.sum()
         codes = [self._codes(column, sample) for column in range(len(slots.features))]
         # Features are ordered by how they bear on the label, which no reordering of columns can change.
-        filled = np.nan_to_num(sample.values) if slots.tabled else sample.values
         bearing = np.divide(
-            signs @ filled, deviations * sample.weights.sum(), out=np.zeros(len(codes)), where=deviations > 0
+            amounts @ signs, deviations * sample.weights.sum(), out=np.zeros(len(codes)), where=deviations > 0
         )
         self.size = 0
         for column in sorted(range(len(codes)), key=lambda j: (round(bearing[j], 9), slots.spec.names()[j])):
             span = slice(self.size, self.size + codes[column].shape[1])
             deviation = deviations[column] * slots.features[column].linear
-            self.blocks.append(Block(column, span, codes[column], moments.mean[column], deviation))
+            self.blocks.append(Block(column, span, codes[column], means[column], deviation))
             self.size = span.stop
         # A feature that is only a slope has one coordinate and one weight, so all those are handled at once.
         self._tabled = [block for block in self.blocks if block.column in slots.tabled]
@@ -86,7 +91,7 @@ class Design:
         matrix = np.empty((self.size, len(values)), np.float32)
         size = max(256, 2**16 // max(len(self._columns), 1))
         for start in range(0, len(values), size):
-            rows = values[start : start + size].T[self._columns]
+            rows = self.slots.within_caps(values[start : start + size])[self._columns]
             rows -= self._means[:, None]
             matrix[self._places, start : start + size] = np.divide(rows, self._deviations[:, None], out=rows)
         for block in self._tabled:
@@ -98,7 +103,8 @@ class Design:
         found = self.slots.find(block.column, values)
         codes = block.codes.astype(np.float32)[found]
         if block.deviation:
-            codes[:, 0] = np.where(found == 0, (values - block.mean) / block.deviation, 0)
+            amounts = np.clip(values, *self.slots.features[block.column].cap or UNBOUNDED)
+            codes[:, 0] = np.where(found == 0, (amounts - block.mean) / block.deviation, 0)
         return codes
 
     def scorecard(self, theta: np.ndarray, offset: float = 0.0) -> Scorecard:

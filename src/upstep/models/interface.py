@@ -14,7 +14,7 @@ class Model(Protocol):
     """A score on encoded rows, with shape (rows, features). A row is approved when its score is at least 0.
 
     Each feature's values fall into pieces, such as bins or the gaps between a tree's thresholds. While no
-    value leaves its piece, the score is linear or flat.
+    value leaves its piece, the score is flat, or linear as far as the feature's cap.
     """
 
     @property
@@ -26,7 +26,7 @@ class Model(Protocol):
 
     @property
     def slopes(self) -> np.ndarray:
-        """The score per unit of each feature, or 0 where it changes only between pieces."""
+        """The score per unit of each feature within its cap, or 0 where it changes only between pieces."""
 
     @property
     def piecewise(self) -> list[int]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from upstep.errors import UpstepError
 from upstep.models.scales import Calibration, Points
-from upstep.models.scorecard import Scorecard
+from upstep.models.scorecard import Scorecard, with_cap
 from upstep.models.weights import named_weights
 
 BASE, CUTOFF = "(base)", "(cutoff)"
@@ -56,5 +56,8 @@ def points_table(card: Scorecard, scale: Scale, imported: Points | None) -> pl.D
         (CUTOFF, AT_MOST if points.lower_is_better else None, points.cutoff),
     ]
     for name, own in named_weights(card).items():
-        rows += [(name, label or EMPTY, factor * weight + 0.0) for label, weight in own.items()]
+        rows += [
+            (name, with_cap(label, card.spec.features[name]) or EMPTY, factor * weight + 0.0)
+            for label, weight in own.items()
+        ]
     return pl.DataFrame(rows, {"feature": pl.String, "value": pl.String, "points": pl.Float64}, orient="row")

@@ -1,5 +1,6 @@
 """The score: an intercept plus one term a feature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,8 +11,10 @@ from upstep.display import Grid
 from upstep.errors import ModelError
 from upstep.models.interface import Model
 from upstep.spec import Feature, Spec, show
+from upstep.spec.feature import UNBOUNDED
 
 SLOPE, MISSING = "per unit", "(missing)"
+CAPPED = f"{SLOPE}, capped to "
 BLOCK_CELLS = 2**16  # rows are scored in blocks that stay in the cache
 
 
@@ -29,6 +32,13 @@ class Slots:
         self.starts = np.cumsum([0, *sizes])
         self.size = int(self.starts[-1])
         self.tabled = [j for j, feature in enumerate(self.features) if sizes[j] > 1 or not feature.linear]
+        self.capped = [j for j, feature in enumerate(self.features) if feature.capped]
+        self._caps = np.transpose([feature.cap or UNBOUNDED for feature in self.features])[..., None]
+
+    def within_caps(self, values: np.ndarray) -> np.ndarray:
+        """Return the amounts that slopes multiply, with shape (features, rows)."""
+        amounts = np.array(values.T, float, order="C")
+        return amounts.clip(*self._caps, out=amounts) if self.capped else amounts
 
     @staticmethod
     def ordinary(feature: Feature) -> int:
@@ -75,6 +85,13 @@ class Slots:
         )
 
 
+def with_cap(label: str, feature: Feature, write: Callable[[float], str] = show) -> str:
+    """Add a feature's cap to the label of its slope: "per unit, capped to [0, 9500]"."""
+    if label != SLOPE or not (feature.cap and feature.capped):
+        return label
+    return f"{CAPPED}[{', '.join(map(write, feature.cap))}]"
+
+
 def written_edge(edge: float) -> tuple[float, bool]:
     """Return a bin's upper end in its shortest form, and whether the bin includes it.
 
@@ -112,7 +129,8 @@ class Scorecard:
 
     def terms(self, values: np.ndarray) -> np.ndarray:
         """Return each feature's part of each score, with shape (features, rows)."""
-        terms = np.multiply(values.T, self.slopes[:, None], order="C")
+        terms = self.slots.within_caps(values)
+        terms *= self.slopes[:, None]
         for column in self.slots.tabled:
             found = self.slots.find(column, values[:, column])
             table = self.weights[self.slots.of(column)].take(found)
@@ -148,7 +166,11 @@ class Scorecard:
 
     def grid(self) -> Grid:
         rows = [
-            [*(("", "") if place else (name, feature.role)), label, f"{weight + 0.0:.4g}"]
+            [
+                *(("", "") if place else (name, feature.role)),
+                with_cap(label, feature, "{:.7g}".format),
+                f"{weight + 0.0:.4g}",
+            ]
             for column, (name, feature) in enumerate(self.spec.features.items())
             for place, (label, weight) in enumerate(
                 zip(self.slots.labels(column), self.weights[self.slots.of(column)], strict=True)
@@ -159,7 +181,7 @@ class Scorecard:
 
     def rounding_error(self, values: np.ndarray) -> np.ndarray:
         """Bound how far rounding can move each score, in whatever order its terms are added."""
-        sizes = np.abs(values)
+        sizes = np.abs(self.slots.within_caps(values).T if self.slots.capped else values)
         if self.slots.tabled:
             np.nan_to_num(sizes, copy=False)
         return 2.0**-50 * np.sqrt(len(self.slopes)) * (sizes @ np.abs(self.slopes) + self._fixed_size)

@@ -14,8 +14,8 @@ from upstep.people.hashing import mix
 from upstep.people.labels import check_labels
 from upstep.people.partitions import Partitions
 from upstep.people.referrals import Referrals
-from upstep.people.survey import Moments, discover, measure
-from upstep.spec import Spec, resolve
+from upstep.people.survey import Moments, discover, measure, summarise_values
+from upstep.spec import ColumnSummary, Spec, resolve
 from upstep.spec.costs import unit_diagonal
 from upstep.spec.privacy import blurred
 
@@ -60,6 +60,7 @@ class Population:
     spec: Spec
     people: Partitions[People]
     census: Census
+    summaries: dict[str, ColumnSummary]
     sample: Partitions[Sample]
     complete: bool  # whether the sample is the whole table
 
@@ -80,12 +81,12 @@ def summarise(people: Partitions[People], spec: Spec) -> Population:
         raise DataError("the table has no rows, or every weight is zero.")
     check_labels(spec, census.label_keys)
     rates = sample_rates(census.rows, spec)
-    spec = _fill_disclosed(
-        resolve(spec, census.moments.summaries(spec)), sample := people.pool(partial(draw, rates), _join)
-    )
+    sample = people.pool(partial(draw, rates), _join)
+    summaries = sample.apply(partial(_summaries, spec, census))
+    spec = _fill_disclosed(resolve(spec, summaries), sample)
     if any(block.correlation == "data" for block in spec.cost_blocks):
-        spec = sample.apply(partial(_with_correlations, spec))
-    return Population(spec, people, census, sample, bool((rates == 1).all()))
+        spec = sample.apply(partial(_with_correlations, spec, summaries))
+    return Population(spec, people, census, summaries, sample, bool((rates == 1).all()))
 
 
 def join(parts: list[People]) -> People:
@@ -154,8 +155,25 @@ def _join(samples: list[Sample]) -> Sample:
     return Sample(join([s.people for s in samples]), np.concatenate([s.plain for s in samples]))
 
 
-def _with_correlations(spec: Spec, sample: Sample) -> Spec:
-    """Measure each `correlation = "data"` on the rows in which the block's values are all ordinary."""
+def head_counts(census: Census, people: People) -> np.ndarray:
+    """Return how many people each row of a sample stands for. Whole weights are repeated rows."""
+    weights = classes_and_weights(people)[1]
+    return weights if census.whole_weights else weights * (census.rows.sum() / census.weight.sum())
+
+
+def _summaries(spec: Spec, census: Census, sample: Sample) -> dict[str, ColumnSummary]:
+    summaries = dict(zip(spec.features, census.moments.summaries(), strict=True))
+    people = head_counts(census, sample.people)
+    plain = bool((people == 1).all())
+    for (name, feature), values in zip(spec.features.items(), sample.people.values.T, strict=True):
+        if not feature.categorical:
+            rows = ~feature.in_state(values)
+            summaries[name] = summarise_values(values[rows], None if plain else people[rows], summaries[name])
+    return summaries
+
+
+def _with_correlations(spec: Spec, summaries: dict[str, ColumnSummary], sample: Sample) -> Spec:
+    """Measure each `correlation = "data"` on the rows in which the block's values are all usual."""
     blocks, weights = [], classes_and_weights(sample.people)[1]
     for block in spec.cost_blocks:
         if block.correlation == "data":
@@ -164,13 +182,17 @@ def _with_correlations(spec: Spec, sample: Sample) -> Spec:
                 np.isin(own, spec.features[name].special)
                 for own, name in zip(values.T, block.features, strict=True)
             ]
-            rows = ~(np.isnan(values).any(axis=1) | np.any(coded, axis=0))
+            lows, highs = np.transpose(
+                [(summaries[name].low, summaries[name].high) for name in block.features]
+            )
+            rows = ((lows <= values) & (values <= highs)).all(axis=1) & ~np.any(coded, axis=0)
             if rows.sum() < 2:
                 raise DataError(
                     f"too few rows have all of {listing(block.features)} to measure their correlation."
                 )
             covariance = np.atleast_2d(np.cov(values[rows].T, aweights=weights[rows], ddof=0))
             constant = np.ptp(values[rows], axis=0) == 0  # such a column goes with nothing
+            constant |= [not summaries[name].deviation for name in block.features]
             covariance = np.where(constant | constant[:, None], np.eye(len(constant)), covariance)
             blocks.append({"features": block.features, "correlation": unit_diagonal(covariance).round(9)})
         else:

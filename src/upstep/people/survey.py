@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -16,7 +16,9 @@ from upstep.files.part import Part
 from upstep.people.encode import LABEL, People
 from upstep.people.labels import label_key
 from upstep.people.partitions import Partitions
+from upstep.people.tails import Tally
 from upstep.spec import ColumnSummary, Level, Spec, match_key, show
+from upstep.spec.decimals import as_printed
 from upstep.spec.limits import MAX_LEVELS
 from upstep.spec.privacy import FEWEST_ROWS, OTHER
 
@@ -159,19 +161,29 @@ class Moments:
         )
 
     def deviations(self) -> np.ndarray:
-        varies = self.high > self.low
+        varies = (self.high > self.low) & ~_only_rounding(self.low, self.high, self.whole)
         return np.sqrt(np.divide(self.squares, self.weight, out=np.zeros(len(varies)), where=varies))
 
-    def summaries(self, spec: Spec) -> dict[str, ColumnSummary]:
-        return dict(zip(spec.features, self.in_order(), strict=True))
-
-    def in_order(self) -> list[ColumnSummary]:
+    def summaries(self) -> list[ColumnSummary]:
+        """Summarise each column, outliers and all."""
         seen = self.weight > 0
         low, high = np.where(seen, self.low, 0), np.where(seen, self.high, 0)
         columns: list[Any] = [self.mean, self.deviations(), low, high]
         columns += [self.rows_at_low, self.rows_at_high, self.whole, self.has_missing]
         rows = zip(*(column.tolist() for column in columns), strict=True)
-        return [ColumnSummary(*row) for row in rows]
+        return [ColumnSummary(*row, farthest=row[2:4]) for row in rows]  # type: ignore[misc]
+
+
+def _only_rounding(low: np.ndarray, high: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Flag the ranges that arithmetic leaves of a constant, such as shares that sum to 1."""
+    ends = np.nan_to_num([low, high], posinf=0, neginf=0)
+    size, width = np.abs(ends).max(axis=0), ends[1] - ends[0]
+    with np.errstate(over="ignore"):
+        narrow = ends.astype(np.float32)
+    single = ((narrow == ends) | (as_printed(narrow.ravel()).reshape(ends.shape) == ends)).all(axis=0)
+    # What is left of a zero has no size to go by, but it is tiny, and only its first few bits are set.
+    residue = (size < 1e-6) & (np.frexp(ends)[0] * 256 % 1 == 0).all(axis=0)
+    return ~whole & (residue | (width <= size * np.where(single, 2.0**-21, 2.0**-46)))
 
 
 def measure(spec: Spec, people: People) -> Moments:
@@ -183,9 +195,33 @@ def measure(spec: Spec, people: People) -> Moments:
     return reduce(Moments.__add__, (_measure(people.values[rows], weights[rows], codes) for rows in blocks))
 
 
-def summarise_values(values: np.ndarray) -> ColumnSummary:
-    """Summarise one column of ordinary values."""
-    return _measure(values[:, None], np.ones(len(values)), {}).in_order()[0]
+def measure_column(values: np.ndarray, weights: np.ndarray) -> ColumnSummary:
+    """Summarise a column's ordinary values, outliers and all."""
+    return _measure(values[:, None], weights, {}).summaries()[0]
+
+
+def summarise_values(
+    values: np.ndarray, people: np.ndarray | None = None, table: ColumnSummary | None = None
+) -> ColumnSummary:
+    """Summarise a column's ordinary values without its outliers.
+
+    `people` is how many each stands for. If the values are a sample, `table` summarises all rows.
+    """
+    weights = np.ones(len(values)) if people is None else people
+    summary = table or measure_column(values, weights)
+    if not (summary.deviation and len(values)):
+        return summary
+    tally = Tally.of(values, people).reaching(summary.low, summary.high)
+    low, high = tally.end(-1), tally.end(1)
+    if (low, high) != (summary.low, summary.high):
+        kept = (low <= values) & (values <= high)
+        inside = measure_column(values[kept], weights[kept])
+        summary = replace(inside, has_missing=summary.has_missing)
+    return replace(
+        summary,
+        farthest=(tally.farthest(-1), tally.farthest(1)),
+        tails=(tally.tail(-1, low), tally.tail(1, high)),
+    )
 
 
 def _measure(values: np.ndarray, weights: np.ndarray, codes: dict[int, Any]) -> Moments:

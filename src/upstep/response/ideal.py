@@ -39,8 +39,8 @@ class IdealResponse:
         self.referee = Referee(without_limits(slots.spec))
         self.actions = ActionSet(self.referee.spec)
         self.ignores_limits = bool(self.actions.actions)
-        # Theorem 1 covers plain numbers. Bins, categories and missing values need the search.
-        self._closed_form = set(slots.tabled).isdisjoint(self.actions.changeable("all"))
+        # Theorem 1 covers plain numbers. Caps, bins, categories and missing values need the search.
+        self._closed_form = {*slots.tabled, *slots.capped}.isdisjoint(self.actions.changeable("all"))
         self._matrices = {using: self.actions.cost_matrix(using) for using in KINDS}
 
     def reach(

@@ -14,7 +14,8 @@ from upstep.spec.names import Level, match_key
 Role = Literal["improvable", "manipulable", "unactionable"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
-NUMERIC_KEYS = ("min", "max", "step", "bins", "valid")
+NUMERIC_KEYS = ("min", "max", "step", "bins", "valid", "cap")
+UNBOUNDED = (-math.inf, math.inf)
 
 
 class Feature(Document):
@@ -26,6 +27,7 @@ class Feature(Document):
     min: float | None = None
     max: float | None = None
     valid: tuple[float, float] | None = None
+    cap: tuple[float, float] | None = None
     step: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     direction: Literal["up", "down", "any"] | None = None
     max_change: Annotated[float, Field(ge=0)] | None = None
@@ -87,6 +89,11 @@ class Feature(Document):
         return not self.categorical and self.bins is None
 
     @property
+    def capped(self) -> bool:
+        """Whether its line goes flat at either end."""
+        return self.cap not in (None, UNBOUNDED)
+
+    @property
     def yes_no(self) -> bool:
         return (self.min, self.max, self.step) == (0, 1, 1)
 
@@ -111,7 +118,7 @@ class Feature(Document):
     @property
     def span(self) -> tuple[float, float]:
         """The least and the greatest value at which a move may end."""
-        least, most = self.valid or (-math.inf, math.inf)
+        least, most = self.valid or UNBOUNDED
         return (
             least if self.min is None else max(self.min, least),
             most if self.max is None else min(self.max, most),
@@ -183,6 +190,10 @@ class Feature(Document):
             raise ValueError(f"min ({low:g}) and max ({high:g}) leave no value between them")
         if self.valid and not max(low, self.valid[0]) <= min(high, self.valid[1]):
             raise ValueError(f"valid = {list(self.valid)} leaves no value, or none from min to max")
+        if self.cap and not self.cap[0] < self.cap[1]:
+            raise ValueError(f"cap = {list(self.cap)} must be a low end and then a higher one")
+        if self.capped and not self.linear:
+            raise ValueError("give cap or bins, not both: the outer bins are flat already")
         if self.other is not None:
             raise ValueError("other names one of the categories, so it needs a list of them")
         if any(left >= right for left, right in pairwise(self.edges)):

@@ -29,7 +29,7 @@ def blurred(values: np.ndarray, ordered: np.ndarray, people: np.ndarray) -> np.n
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """A column's ordinary values, leaving out missing ones and special codes."""
+    """A column's ordinary values, leaving out missing ones, special codes and outliers."""
 
     mean: float
     deviation: float
@@ -39,18 +39,32 @@ class ColumnSummary:
     rows_at_high: int
     whole: bool
     has_missing: bool
+    farthest: tuple[float, float]  # the range with its outliers, but for a few strays
+    tails: tuple[float, float] = (-math.inf, math.inf)  # where a long tail would start
 
     @property
     def bounds(self) -> tuple[float, float]:
         """The range, drawn in a little at an end that would give away someone's own value."""
-        low, high = self._end(self.low, self.rows_at_low, -1), self._end(self.high, self.rows_at_high, 1)
+        low, high = self._ends(outward=False)
         return min(low, high), max(low, high)
 
-    def _end(self, extreme: float, rows: int, way: int) -> float:
+    @property
+    def cap(self) -> tuple[float, float]:
+        """Where the data ends, for a line: where a long tail starts, or else just past the extreme."""
+        low, high = self._ends(outward=True)
+        return max(low, self.tails[0]), min(high, self.tails[1])
+
+    def _ends(self, outward: bool) -> tuple[float, float]:
+        return self._end(self.low, self.rows_at_low, -1, outward), self._end(
+            self.high, self.rows_at_high, 1, outward
+        )
+
+    def _end(self, extreme: float, rows: int, way: int, outward: bool) -> float:
         if rows >= FEWEST_ROWS or extreme == float(f"{extreme:.1g}"):  # one digit says no more than a bound
             return extreme
         if not self.deviation:
             return float(f"{extreme:.1g}")
         distance = max(abs(extreme - self.mean) / self.deviation, 1e-9)
-        end = self.mean + way * self.deviation * _GRID ** math.floor(math.log(distance, _GRID) - 0.5)
-        return float(way * math.floor(way * end)) if self.whole else end
+        power = math.floor(math.log(distance, _GRID) - 0.5) + 2 * outward
+        end, toward = self.mean + way * self.deviation * _GRID**power, -way if outward else way
+        return float(toward * math.floor(toward * end)) if self.whole else end

@@ -138,7 +138,7 @@ def _train(population: Population, settings: Settings, method: Method, recut: bo
 def _fit(population: Population, settings: Settings, method: Method, recut: bool) -> tuple[Policy, float]:
     """Return the policy and, if it is re-cut, its objective on the sample."""
     settings.check()
-    slots = Slots(trainable_spec(population, settings))
+    slots = Slots(trainable_spec(population, settings, plain=True))
 
     def on_sample(sample: Sample) -> tuple[Policy, float]:
         design = Design(slots, population.census.moments, sample.people)

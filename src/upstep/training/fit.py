@@ -17,7 +17,7 @@ from upstep.threads import one_blas_thread
 from upstep.training.binning import with_bins
 from upstep.training.finishing import Solution, finish
 from upstep.training.publishing import publish
-from upstep.training.ranges import with_valid_ranges, without_empty_states
+from upstep.training.ranges import with_caps, with_valid_ranges, without_empty_states
 from upstep.training.selection import EXTREME
 from upstep.training.settings import Settings
 from upstep.training.stages import explore
@@ -54,8 +54,11 @@ def train(population: Population, settings: Settings) -> Fit:
     return Fit(policy, best.objective, best.approval_rate, best.threshold_gap)
 
 
-def trainable_spec(population: Population, settings: Settings) -> Spec:
-    """Check that there is something to learn, and return the spec with its bins and valid ranges chosen."""
+def trainable_spec(population: Population, settings: Settings, plain: bool = False) -> Spec:
+    """Check that there is something to learn, and return the spec with all that it leaves to training.
+
+    A `plain` rule, like one for ideal people, has only the caps that the spec states.
+    """
     spec, census = population.spec, population.census
     if not census.rows.all():
         kind = "favorable" if census.rows[1] else "unfavorable"
@@ -70,9 +73,8 @@ def trainable_spec(population: Population, settings: Settings) -> Spec:
         spec = population.sample.apply(partial(with_bins, spec, census))
     spec = without_empty_states(spec, population)
     rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)
-    return with_valid_ranges(
-        spec, census.moments.summaries(spec), rows, unbounded_features(settings.response, spec)
-    )
+    spec = with_valid_ranges(spec, population.summaries, rows, unbounded_features(settings.response, spec))
+    return spec if plain or settings.response == "ideal" else with_caps(spec, population.summaries)
 
 
 def _solve_on_sample(spec: Spec, census: Census, settings: Settings, sample: Sample) -> Solution:

@@ -1,4 +1,4 @@
-"""What a trained rule refers by default: values far beyond its training data, and states it never met."""
+"""What a trained rule does beyond its data: its lines go flat, and far values and new states are referred."""
 
 import math
 from functools import partial
@@ -9,6 +9,7 @@ from upstep.people.encode import People
 from upstep.people.population import Population
 from upstep.spec import ColumnSummary, Feature, Spec, resolve
 from upstep.spec.decimals import round_toward
+from upstep.spec.feature import UNBOUNDED
 from upstep.spec.privacy import OTHER
 
 MOST_STRETCH = 12  # the margin, in distances from the mean to the extreme, of the longest tails
@@ -25,6 +26,17 @@ def with_valid_ranges(
         if not (feature.valid or feature.categorical or name in unbounded) and summaries[name].deviation:
             changes[name] = {"valid": _valid_range(feature, summaries[name], rows)}
     return resolve(spec.replace_features(changes), None)  # which keeps moves within the ranges
+
+
+def with_caps(spec: Spec, summaries: dict[str, ColumnSummary]) -> Spec:
+    """Cap each line that states no cap, but not at an end beyond which no value is valid."""
+    changes: dict[str, dict[str, Any]] = {}
+    for name, feature in spec.features.items():
+        (low, high), (least, most) = summaries[name].cap, feature.valid or UNBOUNDED
+        if feature.linear and feature.cap is None and summaries[name].deviation and low < high:
+            cap = (low if low > least else -math.inf, high if high < most else math.inf)
+            changes[name] = {"cap": None if cap == UNBOUNDED else cap}
+    return spec.replace_features(changes)
 
 
 def without_empty_states(spec: Spec, population: Population) -> Spec:
@@ -63,8 +75,8 @@ def _valid_range(feature: Feature, summary: ColumnSummary, rows: float) -> tuple
     An extreme of z standard deviations gets a stretch of z / 2: about 1 for a bounded or normal column,
     and `MOST_STRETCH` for a heavy tail, whose next record may be many times the last.
     """
-    ends = []
-    for way, extreme in ((-1, summary.low), (1, summary.high)):
+    ends, (lowest, highest) = [], summary.farthest
+    for way, extreme in ((-1, lowest), (1, highest)):
         distance = abs(extreme - summary.mean)
         stretch = min(max(distance / summary.deviation / 2, 0.75), MOST_STRETCH)
         margin = max(distance, summary.deviation) * stretch * max(1, math.sqrt(SURE_ROWS / rows))
@@ -72,11 +84,11 @@ def _valid_range(feature: Feature, summary: ColumnSummary, rows: float) -> tuple
         end = round_toward(extreme + way * margin, way, margin / 3)
         ends.append(float(way * math.floor(way * end)) + 0.0 if summary.whole else end)
     low, high = ends
-    if summary.low == 0 or (summary.low > 0 and rows >= SIGN_ROWS):
+    if lowest == 0 or (lowest > 0 and rows >= SIGN_ROWS):
         low = max(low, 0.0)
-    if (summary.low, summary.high, summary.whole) == (0, 1, True) and rows >= SIGN_ROWS:
+    if (lowest, highest, summary.whole) == (0, 1, True) and rows >= SIGN_ROWS:
         high = 1.0
-    # Whatever the spec names as a bound, an edge or a disclosed value is possible.
-    named = [feature.min, feature.max, feature.disclose_value, *feature.edges]
+    # Whatever the spec names as a bound, an edge, a cap or a disclosed value is possible.
+    named = [feature.min, feature.max, feature.disclose_value, *feature.edges, *(feature.cap or ())]
     stated = [value for value in named if isinstance(value, int | float) and math.isfinite(value)]
     return min([low, *stated]), max([high, *stated])

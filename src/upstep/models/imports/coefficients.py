@@ -12,7 +12,14 @@ from upstep.errors import ModelError, UpstepWarning
 from upstep.files.cells import MISSING_WORDS, YES_NO
 from upstep.files.columns import header_key, listing
 from upstep.models.imports.lines import Line, read_lines
-from upstep.models.imports.notation import JOINER, Interval, read_array, read_formula_term, read_interval
+from upstep.models.imports.notation import (
+    JOINER,
+    Interval,
+    read_array,
+    read_cap,
+    read_formula_term,
+    read_interval,
+)
 from upstep.models.imports.seen import Seen
 from upstep.models.imports.terms import OTHER, Imported, Term, scaled_rule, unscored_levels
 from upstep.models.points import AT_MOST, BASE
@@ -110,6 +117,9 @@ class _Reader:
                 if (members := self._members(label)) is not None:
                     for member in members:
                         self._add(self.term.categories, member, line.weight)
+                elif cap := read_cap(label):
+                    self.term.cap = cap
+                    words.append(replace(line, label=SLOPE))
                 elif not self._is_known(label) and (interval := read_interval(label)):
                     bins.append((interval, label, line.weight))
                 else:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from upstep.errors import ModelError
+from upstep.models.scorecard import CAPPED
 
 JOINER = "%,%"  # between the members of one bin in scorecardpy
 
@@ -50,6 +51,12 @@ def read_interval(label: str) -> Interval | None:
     return Interval(
         *(float(np.nextafter(v, -np.inf)) if lower and np.isfinite(v) else v for v, lower in ends)
     )
+
+
+def read_cap(label: str) -> tuple[float, float] | None:
+    """Return the ends in a label such as "per unit, capped to [0, 9500]"."""
+    match = re.fullmatch(rf"{CAPPED}\[{_END},{_END}\]", label, re.IGNORECASE)
+    return (float(match[1]), float(match[2])) if match else None
 
 
 def read_array(label: str) -> list[str] | None:

@@ -15,7 +15,7 @@ from upstep.people.knockouts import meets
 from upstep.people.labels import label_key
 from upstep.spec import Feature, Level, Spec, match_key
 from upstep.spec.conditions import Inequality, named_in, parse_condition, tests
-from upstep.spec.feature import NUMERIC_KEYS
+from upstep.spec.feature import NUMERIC_KEYS, UNBOUNDED
 from upstep.spec.privacy import OTHER
 
 
@@ -24,6 +24,7 @@ class Term:
     """One feature's part of the score: a slope, bins or categories. With none, the source ignores it."""
 
     slope: float | None = None
+    cap: tuple[float, float] | None = None
     edges: tuple[float, ...] = ()  # a bin includes its upper end
     bins: list[float] = field(default_factory=list)
     categories: dict[Level, float] = field(default_factory=dict)
@@ -114,10 +115,12 @@ def _numbers(name: str, term: Term, seen: Seen) -> tuple[dict[str, Any], list[fl
         raise ModelError(f"the rule scores {name} as a number, so {listing(words)} cannot be a special code.")
     codes = {float(code): weight for code, weight in term.codes.items()}
     for code in map(float, special):  # the source scores these as the numbers that they look like
-        amount = term.bins[np.searchsorted(term.edges, code)] if term.slope is None else term.slope * code
+        capped = float(np.clip(code, *term.cap or UNBOUNDED))
+        amount = term.bins[np.searchsorted(term.edges, code)] if term.slope is None else term.slope * capped
         codes.setdefault(code, amount)
     keys = dict.fromkeys(("categories", "other", "switch_cost")) | {
         "ordered": False,
+        "cap": term.cap,
         "bins": term.edges if term.bins else None,
         "special": tuple(codes),
     }

@@ -1,5 +1,6 @@
 """Write a rule as an SQL query that answers as `Policy.decisions` does."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -157,6 +158,11 @@ def _term(sql: Dialect, column: _Column, weights: list[float]) -> str:
     branches += [(f"{x} = {sql.number(c)}", w) for c, w in zip(feature.codes, written[bins:], strict=False)]
     for (edge, included), weight in zip(map(written_edge, feature.edges), written, strict=False):
         branches.append((f"{x} {'<=' if included else '<'} {sql.number(edge)}", weight))
+    for test, end in zip("<>", feature.cap or (), strict=False):
+        if math.isfinite(end):
+            branches.append(
+                (f"{x} {test} {sql.number(end)}", f"{sql.number(weights[0] * end)} -- flat past its cap")
+            )
     return case(branches, sql.times(weights[0], x) if feature.linear else written[bins - 1])
 
 

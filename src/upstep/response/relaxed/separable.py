@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upstep.models.design import Block, Design
-from upstep.response.actions import KINDS, Action, ActionSet, Jump
+from upstep.response.actions import KINDS, Action, ActionSet, Jump, Shift
 from upstep.response.moves import Budget
 from upstep.response.relaxed.reach import Reach
 from upstep.response.relaxed.waterfill import FARTHEST, FORBIDDEN, LANES, SCRATCH_ROWS, water_fill
@@ -38,7 +38,7 @@ class SeparableReach:
         self._rooms = np.empty((len(shifts), 2, len(values)), np.float32)
         for room, shift in zip(self._rooms, shifts, strict=True):
             own = np.ascontiguousarray(values[:, shift.column])
-            room[:] = np.minimum(shift.room(own) / shift.limits.unit, FARTHEST)
+            room[:] = np.minimum(_room_on_slope(shift, own) / shift.limits.unit, FARTHEST)
         self._choices: dict[str, tuple[list[_Choice], np.ndarray]] = {}
 
     def __call__(self, theta: np.ndarray, using: str, budget: Budget) -> Reach:
@@ -100,6 +100,20 @@ class SeparableReach:
             *(_targets(action, self._values[:, block.column]) for action in actions), strict=True
         )
         return np.concatenate(targets), np.vstack(costs)
+
+
+def _room_on_slope(shift: Shift, values: np.ndarray) -> np.ndarray:
+    """Return the part of each person's room that lies within the cap.
+
+    Whoever is past it by less than a cost unit counts as at it. Those who are farther out gain nothing.
+    """
+    room = shift.room(values)
+    if not shift.feature.cap:
+        return room
+    (low, high), start = shift.feature.cap, np.clip(values, *shift.feature.cap)
+    flat = np.abs(values - start)
+    on_slope = np.fmin(room - flat, [start - low, high - start])
+    return np.where(flat < shift.limits.unit, np.maximum(on_slope, 0), 0)
 
 
 def _is_along_slope(action: Action) -> bool:

@@ -89,9 +89,20 @@ def _add_shifts(problem: Problem, work: Workspace, choice: Choice, budget: float
         if is_home:
             choice.stay = work.segment_count
         if segment.low <= segment.high and (
-            is_home or choice.lever < problem.linked or _best_gain(segment) > 0
+            is_home
+            or choice.lever < problem.linked
+            or (_best_gain(segment) > 0 and not _can_stop_at_cap(lever, piece, segment, value))
         ):
             work.segment_count += 1
+
+
+@inlined
+def _can_stop_at_cap(lever: Lever, piece: Piece, segment: Segment, value: float) -> bool:
+    """Whether a piece lies past a cap that can be met exactly, which gains as much for less."""
+    if not (piece.past_cap and lever.whole):
+        return piece.past_cap
+    last = segment.low - 1 if segment.low > 0 else segment.high + 1
+    return _moved_by(value, last * lever.size, DIGITS) == piece.amount
 
 
 @inlined
@@ -144,7 +155,7 @@ def _holder(problem: Problem, lever: Lever, value: float) -> int:
 
 @inlined
 def _term(piece: Piece, weights: Vector[float], value: float) -> float:
-    return weights[piece.slot] * value if piece.linear else weights[piece.slot]
+    return weights[piece.slot] * (value if piece.linear else piece.amount)
 
 
 @inlined

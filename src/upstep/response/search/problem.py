@@ -45,7 +45,9 @@ class Piece(Record):
     high: float
     slot: int
     origin: int
+    amount: float  # what the weight multiplies, unless the piece is linear: 1, or the cap
     linear: bool
+    past_cap: bool  # it is flat, at the term of a value that can be taken
     state: bool  # a blank or a code, from which nobody shifts
     open_low: bool
     open_high: bool

@@ -27,6 +27,7 @@ from upstep.response.search.problem import (
     Target,
     Term,
 )
+from upstep.spec.feature import UNBOUNDED
 from upstep.spec.rules import Membership
 
 FINE_STEPS, FINE_SCALE = 1000, 0.05  # a lever with so many steps, of so few cost units each, is fine
@@ -244,18 +245,23 @@ def _pieces(slots: Slots, column: int) -> list[Fields]:
             {"low": k, "high": k, "slot": own.start + k} for k in range(len(feature.levels))
         ]
     else:
-        codes = slots.codes(feature)
-        ends = sorted({*feature.edges, *codes, *(float(np.nextafter(c, -np.inf)) for c in codes), np.inf})
+        codes, (least, most) = slots.codes(feature), feature.cap or UNBOUNDED
+        starts = [start for start in (*codes, least) if start > -np.inf]
+        ends = sorted({*feature.edges, *codes, *np.nextafter(starts, -np.inf).tolist(), most, np.inf})
         pieces, low, open_low = [], -np.inf, False
         for end, slot in zip(ends, own.start + slots.find(column, np.array(ends)), strict=True):
             closed, state = written_edge(end)[1], end in codes
             piece = {"low": low, "high": end, "slot": slot, "open_low": open_low, "open_high": not closed}
-            pieces.append(piece | {"linear": feature.linear and not state, "state": state})
+            if state or least <= end <= most:
+                pieces.append(piece | {"linear": feature.linear and not state, "state": state})
+            else:
+                cap = least if end < least else most
+                pieces.append(piece | {"amount": cap, "past_cap": cap not in codes})
             low, open_low = float(np.nextafter(end, np.inf)), closed
     if feature.missing:
         pieces.append({"low": np.nan, "high": np.nan, "slot": own.stop - 1, "state": True})
     found = origins(feature, np.array([piece["high"] for piece in pieces], float))
-    return [piece | {"origin": origin} for piece, origin in zip(pieces, found, strict=True)]
+    return [{"amount": 1.0, "origin": origin} | piece for piece, origin in zip(pieces, found, strict=True)]
 
 
 def _quantum(levers: np.ndarray, fees: np.ndarray) -> float:

@@ -1,0 +1,145 @@
+"""Default fits on synthetic tables with the flaws of real ones."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from plain import apply_lines, feature, rule_of
+from sklearn.metrics import roc_auc_score
+
+from upstep import Policy, Spec, SpecError, StrategicClassifier, baselines, draft_spec
+from upstep.people import population
+
+pytestmark = pytest.mark.filterwarnings("ignore::upstep.errors.ReferralWarning")
+ROWS = 3000
+
+
+def fitted(spec, X, **settings):
+    return StrategicClassifier(spec, **settings).fit(X).policy_
+
+
+def spec_of(improvable, unactionable=(), **keys):
+    roles = dict.fromkeys(improvable, "improvable") | dict.fromkeys(unactionable, "unactionable")
+    return Spec(
+        label="good", features={name: {"role": role} | keys.get(name, {}) for name, role in roles.items()}
+    )
+
+
+def debts(wild=0.0):
+    """A ratio under 1 but for some rows in the thousands, a long-tailed amount and a bureau score."""
+    random = np.random.default_rng(0)
+    ratio, savings, bureau = random.beta(2, 4, ROWS), random.lognormal(8, 1, ROWS), random.normal(size=ROWS)
+    good = 2 - 6 * ratio + 0.7 * (np.log(savings) - 8) + bureau + random.logistic(size=ROWS) > 0
+    ratio = np.where(random.random(ROWS) < wild, random.uniform(1000, 9000, ROWS), ratio)
+    return pd.DataFrame({"Ratio": ratio, "Savings": savings.round(), "Bureau": bureau, "good": good * 1})
+
+
+DEBTS = spec_of(["Ratio", "Savings"], ["Bureau"])
+
+
+def changes(policy, X):
+    return policy.flipsets(X).to_pandas().dropna(subset="feature")
+
+
+@pytest.mark.parametrize("column", ["Savings", "Income"])
+def test_one_huge_cell_leaves_the_decisions(loans, loan_spec, loan_policy, column):
+    dirty = loans.with_columns(loans[column].cast(pl.Float64).scatter(7, 1e9))
+    policy = fitted(loan_spec, dirty)
+    assert np.mean(loan_policy.decide(loans) == policy.decide(loans)) >= 0.98
+    assert policy.decisions(dirty)["decision"][7] == "refer"
+    assert policy.spec.features[column].max <= loans[column].max()
+
+
+@pytest.mark.parametrize("sampled", [ROWS, 1000])
+def test_a_huge_cell_sets_no_cost_in_the_sample_or_outside_it(monkeypatch, sampled):
+    monkeypatch.setattr(population, "SAMPLE_ROWS", sampled)
+    X = debts()
+    X.loc[np.argmax(population.scramble(np.arange(ROWS))), "Savings"] = 1e9
+    policy = fitted(DEBTS, X)
+    assert policy.spec.features["Savings"].unit_change < 10_000
+    assert policy.weights["Savings"]["per unit"] > 1e-5
+
+
+@pytest.mark.parametrize("wild", [0.01, 0.2])
+def test_advice_on_a_wild_ratio_lowers_it_among_real_people(wild):
+    X = debts(wild)
+    policy = fitted(DEBTS, X)
+    lines = changes(policy, X)
+    ratios = lines[lines.feature == "Ratio"].astype({"old": float, "new": float})
+    assert len(ratios) > 100
+    assert ((ratios.new < ratios.old) & (ratios.new < 1)).all()
+    assert policy.decide(apply_lines(X, lines))[lines.row.unique()].all()
+    assert "refer" not in policy.decisions(X)["decision"]
+    real, plain = X[X.Ratio < 1], baselines.logistic_regression(DEBTS, X)
+    assert roc_auc_score(real.good, policy.score(real)) > roc_auc_score(real.good, plain.score(real)) + 0.01
+
+
+def test_drafts_and_imports_ignore_outliers_but_have_no_cap(tmp_path):
+    X = debts(0.01)
+    (tmp_path / "spec.toml").write_text(draft_spec(X, "good", 1))
+    imported = Policy.from_linear([-6, 1e-4, 1], 2, DEBTS, X)
+    for spec in (Spec.from_toml(tmp_path / "spec.toml"), imported.spec):
+        assert spec.features["Ratio"].max < 1
+    assert imported.spec.features["Ratio"].unit_change == pytest.approx(debts().Ratio.std(), rel=0.02)
+    for policy in (imported, baselines.logistic_regression(DEBTS, X), fitted(DEBTS, X, response="ideal")):
+        assert not any(own.cap or own.monotone for own in policy.spec.features.values())
+
+
+def test_a_cap_can_be_stated_or_switched_off():
+    keys = {"Ratio": {"cap": [0.1, 0.6]}, "Savings": {"cap": [-np.inf, np.inf]}}
+    policy = fitted(DEBTS.replace_features(keys), debts())
+    scores = policy.score(np.array([[0.6, 0, 0], [0.9, 0, 0], [0.6, 200_000, 0]]))
+    assert scores[1] == scores[0]
+    assert scores[2] - scores[0] == pytest.approx(200_000 * policy.weights["Savings"]["per unit"])
+
+
+@pytest.mark.parametrize(
+    "keys", [{"cap": [2, 1]}, {"cap": [0, np.nan]}, {"bins": [1]}, {"categories": ["a"]}]
+)
+def test_a_cap_that_makes_no_sense_is_refused(keys):
+    with pytest.raises(SpecError, match="cap"):
+        spec_of(["x"], x={"cap": [0, 5]} | keys)
+
+
+def test_a_cap_is_in_the_printed_rule_the_file_and_the_points_table(tmp_path):
+    X = debts(0.01)
+    policy = fitted(DEBTS, X)
+    assert "per unit, capped to [-inf, 0.9" in str(policy)
+    policy.save(tmp_path / "model.json")
+    assert np.array_equal(Policy.load(tmp_path / "model.json").score(X), policy.score(X))
+    policy.points_table().write_csv(tmp_path / "points.csv")
+    imported = Policy.from_table(tmp_path / "points.csv", DEBTS, X)
+    assert np.corrcoef(imported.score(X), policy.score(X))[0, 1] == pytest.approx(1, abs=1e-12)
+    assert np.array_equal(imported.decide(X), policy.decide(X))
+
+
+@pytest.mark.parametrize("response", ["feasible", "ideal"])
+@pytest.mark.parametrize("start", [12, 5000, 1e9])
+def test_someone_past_a_cap_gains_nothing_until_they_cross_it(response, start):
+    policy = rule_of([-1, 1], 4, response, Debt=feature(cap=[0, 10]), Paid=feature(cap=[0, 2]))
+    (person,) = policy.flipsets(np.array([[start, 0.0]]))
+    assert [change.new for change in person.changes] == pytest.approx([6, 2], abs=2e-3)
+    assert person.cost == pytest.approx(np.hypot(start - 6, 2), rel=1e-3)
+
+
+@pytest.mark.parametrize(("start", "new"), [(0, 10), (3, 13)])
+def test_only_a_step_that_cannot_meet_a_cap_passes_it(start, new):
+    policy = rule_of([1], -10, Savings=feature(cap=[0, 10], step=5))
+    assert policy.respond(np.array([[start]]), budget=np.inf).tolist() == [[new]]
+
+
+def test_shares_that_sum_to_one_get_no_weight():
+    shares = np.random.default_rng(0).dirichlet([1, 1, 1], ROWS)
+    X = debts().assign(Total=shares[:, 0] + shares[:, 1] + shares[:, 2])
+    for response in ("feasible", "ideal"):
+        assert fitted(spec_of(["Savings", "Total"]), X, response=response).weights["Total"] == {"per unit": 0}
+
+
+def test_nobody_is_sent_to_a_category_that_was_seen_once():
+    X = debts().assign(Job=np.random.default_rng(1).choice(["Office", "Sales"], ROWS))
+    X.loc[X.good.idxmax(), "Job"] = "Astronaut"
+    policy = fitted(spec_of(["Job", "Savings"], ["Bureau"]), X)
+    lines = changes(policy, X)
+    assert list(policy.weights["Job"]) == ["Office", "Sales", "(other)"]
+    assert len(lines)
+    assert not lines.new.isin(["Astronaut", "(other)"]).any()
