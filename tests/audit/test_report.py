@@ -59,6 +59,16 @@ def test_a_tiny_table_gets_a_report(loan_policy, loans, rows):
 def test_the_page_has_the_cutoffs_and_owns_up_to_a_better_baseline(usual_policy, loans):
     page = report(usual_policy.with_cutoff(loans, score=-3), loans, loss_ratio=7)
     assert all(words in page for words in ("a bad one loses 7.", "This rule does worse than the baseline"))
+    assert all(words in page for words in ("trained on these very rows", "moved by -3 in the score"))
+
+
+@pytest.mark.parametrize("classes", [None, {False: 3}, {"no": 3}])
+def test_the_baseline_has_the_objective_that_the_rule_was_trained_for(loan_spec, loans, classes):
+    policy = baselines.logistic_regression(loan_spec, loans[:1000], class_weight=classes)
+    soup = BeautifulSoup(report(policy, fresh := loans[1000:2000]), "html.parser")
+    shown = soup.find("td", string=re.compile("Objective.*classes")).find_next_sibling().text
+    assert shown == f"{policy.evaluate(fresh, class_weight=classes).objective:.3f}"
+    assert "these very rows" not in soup.text
 
 
 @pytest.mark.parametrize("copies", [1, 3])

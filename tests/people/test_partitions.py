@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from upstep import Policy, ReferralWarning, Spec, StrategicClassifier, audit_policy, progress
+from upstep import Policy, ReferralWarning, Spec, StrategicClassifier, audit_policy, cutoffs, progress, report
 from upstep.studies.loans import synthetic_applicants
 
 ROWS, FILES = 72_000, 48  # more rows than training explores on
@@ -84,6 +84,16 @@ def test_the_cluster_matches_local_work(client, table, parts, loan_spec, local_f
     there, here = audit_policy(policy, parts, client=client), audit_policy(policy, table)
     assert there.bins.bins.equals(here.bins.bins)
     assert there.measures.ranking["auc"].to_list() == pytest.approx(here.measures.ranking["auc"].to_list())
+
+
+def test_cutoffs_and_the_report_are_the_same_on_the_cluster(client, table, parts, loan_policy):
+    there, here = (
+        cutoffs(loan_policy, X, scores=[1], client=own) for X, own in ((parts, client), (table, None))
+    )
+    assert there.table.to_numpy() == pytest.approx(here.table.to_numpy())
+    moved = loan_policy.with_cutoff(parts, approval_rate_as_is=0.45, client=client)
+    assert moved.decide(table).mean() == pytest.approx(0.45, abs=0.005)
+    assert "The baseline is logistic" in report(moved, parts / "part.0.parquet", client=client)
 
 
 def test_the_command_line_takes_a_scheduler(client, upstep, folder, parts, table, local_fit):

@@ -1,6 +1,7 @@
 """Set a finished rule beside the best re-cut regression, given only one labelled table."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +22,12 @@ from upstep.people.population import Population, Sample, join
 from upstep.people.survey import measure
 from upstep.policy.game import Game
 from upstep.policy.policy import Policy
+from upstep.policy.provenance import Rows
 from upstep.response.interface import make_response
 from upstep.spec import Spec
 from upstep.training.baselines import RECUT, REGRESSIONS, logistic, with_best_cut
 from upstep.training.criterion import Criterion
+from upstep.training.goal import Goal
 from upstep.training.settings import Settings
 
 FOLDS = 5
@@ -33,11 +36,25 @@ FEWEST_OF_A_CLASS = 25  # in the rows that each fold's baseline is fitted on
 
 def against_baseline(policy: Policy, population: Population) -> Grid:
     """Cross-fit the regressions on the sample, with the rule's own features and bins, and show the better."""
-    return population.sample.apply(partial(_on_sample, policy, population.spec))
+    table = Rows.of(population.census.referrals.rows, population.census.hash)
+    seen = policy.provenance is not None and policy.provenance.training_rows == table
+    return population.sample.apply(partial(_on_sample, policy, population.spec, seen))
 
 
-def _on_sample(policy: Policy, spec: Spec, sample: Sample) -> Grid:
-    settings, folds = Settings(policy.recourse_weight, policy.response), turns(sample.people) % FOLDS
+def _settings(policy: Policy) -> Settings:
+    """Aim the baseline at the objective that the rule was trained for, where its file says which."""
+    made: dict[str, Any] = policy.provenance.settings if policy.provenance else {}
+    classes = made.get("class_weight", "balanced")
+    if isinstance(classes, dict):  # whose keys are text in the file
+        classes = {{"True": True, "False": False}.get(key, key): weight for key, weight in classes.items()}
+    goal = Goal(loss_ratio=made.get("goal", {}).get("loss_ratio"))
+    return Settings(
+        policy.recourse_weight, policy.response, None if classes == "none" else classes, goal=goal
+    )
+
+
+def _on_sample(policy: Policy, spec: Spec, seen: bool, sample: Sample) -> Grid:
+    settings, folds = _settings(policy), turns(sample.people) % FOLDS
     held_out, training = (
         [take(sample.people, np.flatnonzero(side(folds, fold))) for fold in range(FOLDS)]
         for side in (np.equal, np.not_equal)
@@ -54,13 +71,15 @@ def _on_sample(policy: Policy, spec: Spec, sample: Sample) -> Grid:
     theirs, their_merits = rivals[name]
     error = standard_error(merits - their_merits, class_weighted(spec, settings, people), people)
     rules = {"This rule": ours, "Baseline": theirs}
-    note = (
-        f"This rule {describe_gain(ours.objective - theirs.objective, error)} {describe_baseline(name)} "
-        f"It is fitted on this table in {FOLDS} folds, and no fit is judged on its own rows. If this rule "
-        "was trained on the table, or on many more rows, the comparison flatters it."
-    )
+    notes = [
+        "This rule was trained on these very rows, so the comparison flatters it." * seen,
+        f"This rule {describe_gain(ours.objective - theirs.objective, error)}",
+        "Its cutoff was moved away from the one that it was made with." * bool(policy.cutoff_moved),
+        describe_baseline(name),
+        f"It learns from this table alone, in {FOLDS} folds, and no fit is judged on its own rows.",
+    ]
     title = f"{len(people):,} rows, population as given; {ours.evaluation.people}"
-    return Grid(title, ["", *rules], figure_rows(rules, settings), note)
+    return Grid(title, ["", *rules], figure_rows(rules, settings), " ".join(filter(None, notes)))
 
 
 def _regressions(spec: Spec, settings: Settings, people: People) -> dict[str, Game]:

@@ -172,7 +172,7 @@ def plot_scores(audit: Audit, ax: Axes) -> None:
     ax.stairs(table["after"], edges, color=ORANGE, linewidth=1.4, label="After gaming")
     ax.axvline(0, color=INK, linewidth=0.8, linestyle=":", label="Threshold")
     ax.set(xlabel="Score", ylabel="Share of people")
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
     _legend_above(ax, 3)
 
 

@@ -93,7 +93,7 @@ def report(
         frontier=frontier,
         comparison=incumbent and compare(incumbent, policy, X, y, **rows),
         rule=policy.model.grid(),
-        game=describe_game(stated),
+        game=describe_game(stated, policy.response),
         readings=Grid("What people can change", ["Feature", "Reading"], readings),
         individuals=advised,
     )

@@ -17,15 +17,15 @@ NOTHING_ACTIONABLE = (
 _BLANK_VERBS = {"disclose": "disclosing", "withhold": "withholding"}
 
 
-def describe_game(actions: ActionSet) -> str:
+def describe_game(actions: ActionSet, response: str = "feasible") -> str:
     spec, favorable = actions.spec, actions.spec.favorable
     wanted = " or ".join(map(show, favorable)) if isinstance(favorable, tuple) else show(favorable)
     label = f"A person is favorable when {spec.label or 'the label'} is {wanted}."
-    response = (
-        "Someone who is denied makes the cheapest change that wins approval, "
-        f"if it costs at most {actions.budget:g}."
+    moves = (
+        f"Of those who are denied, {spec.responders(response).describe(actions.budget)}. "
+        "Each makes the cheapest change that wins approval, if it is within their budget."
     )
-    return response if favorable is None else f"{label} {response}"
+    return moves if favorable is None else f"{label} {moves}"
 
 
 def describe_features(actions: ActionSet) -> dict[str, str]:

@@ -18,6 +18,7 @@ def demo(*, out: Path = Path("upstep-demo"), force: bool = False) -> None:
         Replace a spec or table in that folder that has been changed.
     """
     from upstep import Spec, StrategicClassifier, baselines, frontier, report
+    from upstep.audit.judging import describe_baseline
     from upstep.display import Grid
     from upstep.files.write import write_text
     from upstep.policy.evaluation import side_by_side
@@ -43,8 +44,7 @@ def demo(*, out: Path = Path("upstep-demo"), force: bool = False) -> None:
     name, best = baselines.best_recut(spec, past)
     rules = {"Logistic regression": usual, "Best baseline": best, "upstep": policy}
     figures = {name: rule.evaluate(fresh, class_weight="balanced") for name, rule in rules.items()}
-    note = f"The best baseline is {name}: it has the threshold that does best once people respond."
-    show([replace(side_by_side(figures), note=note)])
+    show([replace(side_by_side(figures), note=describe_baseline(name))])
     denied = fresh.filter(~policy.decide(fresh)).head(4)
     rows = [[str(person.id), str(person)] for person in policy.flipsets(denied, max_changes=2)]
     show([Grid("What a few denied applicants are told", ["Applicant", "Advice"], rows)])
