@@ -86,7 +86,7 @@ def test_the_current_and_the_best_cutoffs_are_marked(usual_policy, loans):
     assert responding["profit"] == result.table["profit"].max()
     assert standing["points"] < responding["points"]
     assert f"*{responding['profit']:.3f}" in repr(result)
-    assert all(words in repr(result) for words in ("(now)", "60% respond", "This assumes"))
+    assert all(words in repr(result) for words in (" <  ", "60% respond", "This assumes"))
     ax = Figure().subplots()
     assert plot_cutoffs(result, ax) is ax
     assert ax.child_axes[1].lines[2].get_ydata().tolist() == result.table["credited_bad_rate"].to_list()

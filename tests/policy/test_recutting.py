@@ -78,6 +78,8 @@ def test_what_cannot_be_done_is_refused(usual_policy, loans):
             usual_policy.with_cutoff(loans, **asked)
     with pytest.raises(UpstepError, match="between 0 and 1, not 45"):
         usual_policy.with_cutoff(loans, approval_rate_as_is=45)
+    with pytest.warns(UpstepWarning, match="approves none"):
+        usual_policy.with_cutoff(loans, score=600)
     bare = Policy.from_linear(usual_policy.weights, 0, usual_policy.spec)
     assert bare.with_cutoff(score=1).intercept == -1
 

@@ -77,22 +77,40 @@ class Cutoffs(Result):
 
         rows = [
             [
-                f"{line['points']:.6g}" + " (now)" * (line["score"] == 0),
-                number(line["score"], 3),
+                f"{line['points']:.5g}" + " <" * (line["score"] == 0),
+                number(line["score"]),
                 *(cell(name, line) for name in self.table.columns[2:]),
             ]
             for line in self.table.iter_rows(named=True)
         ]
-        header = ["Points", "Score", "Approved as is", "Bad rate", "Profit"]
-        header += ["After responses", "Bad rate", "Profit", "Bad rate, credited", "Profit"]
+        header = [
+            "Points",
+            "Score",
+            "As is",
+            "Bad %",
+            "Profit",
+            "After",
+            "Bad %",
+            "Profit",
+            "Credited",
+            "Profit",
+        ]
         guess = ", the ratio at which approving everyone would break even. State yours with --loss-ratio"
-        note = (
-            "* marks the most profitable. Profit is per applicant, where a good loan earns 1 and a bad one "
-            f"loses {self.loss_ratio:g}{'' if self.loss_ratio_stated else guess}.\n"
-            "After responses, everyone keeps their label. The last two columns credit the real improvement "
-            f"in each person's cheapest move. {CAUSAL}"
-        )
-        return [Grid(f"Cutoffs on {self.rows:,} rows, {self.population}; {self.people}", header, rows, note)]
+        notes = [
+            "< marks the current cutoff, and * the most profitable.",
+            "As is, After: the shares approved before and after people respond, each with its bad rate.",
+            f"Credited: the bad rate after responses, if real improvement changes labels. {CAUSAL}",
+            "Profit: per applicant, where a good loan earns 1 and a bad one "
+            f"loses {self.loss_ratio:g}{'' if self.loss_ratio_stated else guess}.",
+        ]
+        return [
+            Grid(
+                f"Cutoffs on {self.rows:,} rows, {self.population}; {self.people}",
+                header,
+                rows,
+                "\n".join(notes),
+            )
+        ]
 
 
 def cutoffs(

@@ -20,7 +20,7 @@ from upstep.models.imports.checked import import_sklearn, import_table, import_w
 from upstep.models.interface import Model
 from upstep.models.points import USUAL_SCALE, Scale, points_scale, points_table
 from upstep.models.reasons import benchmarks
-from upstep.models.reference import ReasonMethod, Reference, describe_sample
+from upstep.models.reference import ReasonMethod, Reference
 from upstep.models.scales import Calibration, Points
 from upstep.models.scorecard import Scorecard, as_scorecard
 from upstep.models.weights import make_scorecard, named_weights
@@ -45,7 +45,7 @@ from upstep.policy.file import ModelFile, read_model
 from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
 from upstep.policy.provenance import Provenance, hash_table, record
-from upstep.policy.recutting import load_applicants, score_that_approves
+from upstep.policy.recutting import load_applicants, new_reference, score_that_approves
 from upstep.response.actions import Using
 from upstep.response.interface import ResponseName, check_response, check_using
 from upstep.spec import Spec, resolve
@@ -229,8 +229,7 @@ class Policy(Result):
             if approval_rate_as_is is not None:
                 cutoff = score_that_approves(self.model, approval_rate_as_is, population)
             moved = self._cut_at(cutoff)
-            describe = partial(describe_sample, moved.model, census=population.census)
-            return replace(moved, reference=population.sample.apply(describe))
+            return replace(moved, reference=new_reference(moved.model, population))
 
     def score(self, X: Any, *, client: Any = None, n_jobs: int | None = None) -> np.ndarray:
         """Return each row's score, or NaN if it is referred. Approval takes 0 or more."""

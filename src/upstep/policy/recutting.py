@@ -1,4 +1,4 @@
-"""Find the score at which a rule approves a given share of some applicants."""
+"""What moving a cutoff asks of a table: the score for an approval rate, and a new reference."""
 
 import warnings
 from functools import partial
@@ -9,6 +9,7 @@ import numpy as np
 from upstep.errors import UpstepWarning
 from upstep.files.columns import Columns
 from upstep.models.interface import SAME_SCORE, Model
+from upstep.models.reference import Reference, describe_sample
 from upstep.people.encode import WEIGHT, Encoder
 from upstep.people.partitions import open_table
 from upstep.people.population import Population, Sample, summarise
@@ -24,6 +25,19 @@ def load_applicants(spec: Spec, X: Any, sample_weight: Any, client: Any) -> Popu
     population = summarise(table.derive(partial(Encoder(spec).admit, weighted=True)), spec)
     population.census.referrals.warn("left out")
     return population
+
+
+def new_reference(model: Model, population: Population) -> Reference:
+    """Describe the applicants under the moved rule, and warn if it treats them all alike."""
+    reference = population.sample.apply(partial(describe_sample, model, census=population.census))
+    if reference.approved in (0, reference.rows):
+        warnings.warn(
+            f"The new cutoff approves {'all' if reference.approved else 'none'} of these rows. A score "
+            "counts from the present cutoff, which is 0. Give a total of the points table as points.",
+            UpstepWarning,
+            stacklevel=3,
+        )
+    return reference
 
 
 def score_that_approves(model: Model, rate: float, population: Population) -> float:
