@@ -6,14 +6,15 @@ from plain import gaussian_table, trainer_for
 
 from upstep import Goal, Policy
 from upstep.policy.objective import Objective
+from upstep.spec.responders import Responders
 from upstep.training import limits
 from upstep.training.loss import Loss
 from upstep.training.terms import AccuracyAndRecourse
 
+KINDS = Responders(0.6, 2).at(2.0)
 TERMS = {
     "Eq. 2": lambda trainer: AccuracyAndRecourse(Objective(0.3)),
     "loss ratio": lambda trainer: AccuracyAndRecourse(Objective(0, 3)),
-    "kinds": lambda trainer: AccuracyAndRecourse(Objective(0.3), ((0.4, 0), (0.3, 0.5), (0.3, 2))),
     "approval rate": lambda trainer: limits.ApprovalRate(wrong_denial=2),
     "bad rate": lambda trainer: limits.BadRate(wrong_approval=2),
     "gaming": lambda trainer: limits.OnlyByGaming(1),
@@ -49,17 +50,17 @@ def check_gradient(trainer, loss, seed=3):
 @pytest.mark.parametrize("name", TERMS)
 def test_gradients_match_finite_differences(response, link, name):
     trainer = trainer_for(*limited_table(response), response=response)
-    check_gradient(trainer, Loss((TERMS[name](trainer),), (2.0,), 0, link))
+    check_gradient(trainer, Loss((TERMS[name](trainer),), (KINDS,), 0, link))
 
 
 def test_the_gradient_of_the_lock_out_hinge():
-    check_gradient(trainer_for(*limited_table("feasible")), Loss((limits.LockedOut(2, 4),), (2.0,), 0))
+    check_gradient(trainer_for(*limited_table("feasible")), Loss((limits.LockedOut(2, 4),), (KINDS,), 0))
 
 
 @pytest.mark.parametrize("seed", [3, 4])
 def test_the_gradient_of_the_direction_penalty(seed):
     trainer = trainer_for(*limited_table("ideal"), response="ideal", direction_penalty=2)
-    check_gradient(trainer, Loss(trainer.criterion.terms[1:], (2.0,), 0), seed)
+    check_gradient(trainer, Loss(trainer.criterion.terms[1:], (KINDS,), 0), seed)
 
 
 def test_the_gradient_of_the_worst_budget_with_a_ridge_and_a_penalty():
@@ -78,7 +79,7 @@ def test_a_steep_sigmoid_is_the_exact_count():
     )
     theta = 1e4 * trainer.regression.parameters[:-1]
     counts = trainer.criterion.exact_counts(theta, trainer.people)
-    place, loss = len(counts.cuts) // 2, Loss(trainer.criterion.terms, (2.0,), 0, "sigmoid")
+    place, loss = len(counts.cuts) // 2, Loss(trainer.criterion.terms, trainer.criterion.scenarios, 0, "sigmoid")
     smooth = loss.sums(np.append(theta, -counts.cuts[place]), trainer.batch)[0, 0]
     assert 1.25 - smooth == pytest.approx(trainer.criterion.figures(counts)["objective"][place], abs=1e-3)
 
