@@ -9,6 +9,8 @@ from upstep.people.population import load_population
 from upstep.training.settings import Settings
 from upstep.training.trainer import Trainer
 
+PAPERS_PEOPLE = {"responsive_share": 1, "budget_spread": 1}
+
 
 def feature(role="improvable", **keys):
     return {"role": role, "unit_change": 1} | keys if "categories" not in keys else {"role": role} | keys

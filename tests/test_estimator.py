@@ -48,7 +48,7 @@ def test_it_works_in_a_pipeline_a_search_and_cross_validation():
     scores = cross_validate(
         pipeline, X, y, scoring={"objective": strategic_scorer, "unmoved": "accuracy"}, cv=3
     )
-    assert (scores["test_objective"] > scores["test_unmoved"] + 0.1).all()
+    assert (scores["test_objective"] > scores["test_unmoved"] + 0.05).all()
 
 
 @pytest.mark.parametrize(

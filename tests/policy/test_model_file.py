@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from plain import PAPERS_PEOPLE
 from randomness import as_table, random_case
 
 from upstep import ModelError, Policy
 
 FORMATS = Path(__file__).parents[1] / "formats"
-PAPERS_PEOPLE = {"responsive_share": 1, "budget_spread": 1}
 
 
 @pytest.mark.parametrize("seed", range(20))

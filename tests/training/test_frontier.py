@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 from matplotlib.figure import Figure
+from plain import PAPERS_PEOPLE
 
 from upstep import (
     Goal,
@@ -15,7 +16,7 @@ from upstep.training.frontier import Frontier
 
 @pytest.fixture(scope="module")
 def traced(loan_spec, loans):
-    return frontier(loan_spec, loans, folds=3)
+    return frontier(loan_spec.replace(**PAPERS_PEOPLE), loans, folds=3)
 
 
 def test_the_frontier_trades_accuracy_for_recourse(traced, tmp_path):

@@ -79,7 +79,10 @@ def test_a_steep_sigmoid_is_the_exact_count():
     )
     theta = 1e4 * trainer.regression.parameters[:-1]
     counts = trainer.criterion.exact_counts(theta, trainer.people)
-    place, loss = len(counts.cuts) // 2, Loss(trainer.criterion.terms, trainer.criterion.scenarios, 0, "sigmoid")
+    place, loss = (
+        len(counts.cuts) // 2,
+        Loss(trainer.criterion.terms, trainer.criterion.scenarios, 0, "sigmoid"),
+    )
     smooth = loss.sums(np.append(theta, -counts.cuts[place]), trainer.batch)[0, 0]
     assert 1.25 - smooth == pytest.approx(trainer.criterion.figures(counts)["objective"][place], abs=1e-3)
 
@@ -100,7 +103,9 @@ def test_counts_are_what_evaluate_finds(loans, loan_spec):
     spec = loan_spec.replace_features(
         {name: {"max_change": 1} for name in loan_spec.names("improvable") if loan_spec.features[name].linear}
     )
-    goal = Goal(approval_rate=1, bad_rate=1, max_gaming=1, max_locked_out=1, max_recourse_gap=1)
+    goal = Goal(
+        approval_rate=1, approval_rate_as_is=1, bad_rate=1, max_gaming=1, max_locked_out=1, max_recourse_gap=1
+    )
     for policy, counted in rules_along_the_scan(trainer_for(spec, loans, goal=goal)):
         given, balanced = policy.evaluate(loans), policy.evaluate(loans, class_weight="balanced")
         for name in limits.BY_FIGURE.keys() - {"burden"} | {"recourse_fraction"}:

@@ -120,6 +120,7 @@ def _train(spec: "Spec", table: Any, client: Any, settings: "Settings", path: Pa
     rows = [
         [f"Accuracy after gaming, {weighted.population}", percent(weighted.accuracy)],
         ["Recourse fraction", percent(given.recourse_fraction)],
+        ["Approved as is", percent(given.approved_as_is)],
         ["Approval rate", percent(given.approval_rate)],
         ["Bad rate", percent(given.bad_rate)],
         ["Approved only by gaming", percent(given.only_by_gaming)],
@@ -128,4 +129,13 @@ def _train(spec: "Spec", table: Any, client: Any, settings: "Settings", path: Pa
         ["Recourse gap", percent(given.recourse_gap)],
     ]
     title = f"The saved model, with λ = {policy.recourse_weight:g}, on its {given.rows:,} training rows"
-    show([Grid(title, ["", ""], rows, "Rates are of the population as given, after people respond.")])
+    show(
+        [
+            Grid(
+                title,
+                ["", ""],
+                rows,
+                "Rates are of the population as given, and after people respond unless they say otherwise.",
+            )
+        ]
+    )

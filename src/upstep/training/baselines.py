@@ -24,6 +24,7 @@ from upstep.spec import Spec
 from upstep.training.criterion import Criterion
 from upstep.training.fit import train, trainable_spec
 from upstep.training.goal import Goal
+from upstep.training.margins import NO_DEAL, Deal
 from upstep.training.publishing import publish
 from upstep.training.settings import Settings
 
@@ -153,9 +154,11 @@ def _fit(population: Population, settings: Settings, method: Method, recut: bool
     return population.sample.apply(on_sample)
 
 
-def with_best_cut(criterion: Criterion, parameters: np.ndarray, people: People) -> tuple[np.ndarray, float]:
+def with_best_cut(
+    criterion: Criterion, parameters: np.ndarray, people: People, deal: Deal = NO_DEAL
+) -> tuple[np.ndarray, float]:
     """Keep θ, and take the offset with the best objective once these people respond. Return that too."""
-    counts = criterion.exact_counts(parameters[:-1], people)
+    counts = criterion.exact_counts(parameters[:-1], people, deal)
     objective = criterion.figures(counts)["objective"]
     return np.append(parameters[:-1], -counts.cuts[objective.argmax()]), float(objective.max())
 

@@ -15,7 +15,16 @@ from upstep.response.interface import Response
 from upstep.response.relaxed.norm import ForbiddenMoves
 from upstep.spec.responders import Kinds, Responders
 from upstep.training import goal, limits
-from upstep.training.margins import AT_ANY_COST, Margin, Margins, find_margins, gaming, margins_of
+from upstep.training.margins import (
+    AT_ANY_COST,
+    NO_DEAL,
+    Deal,
+    Margin,
+    Margins,
+    find_margins,
+    gaming,
+    margins_of,
+)
 from upstep.training.scan import Counts, Cuts, Scan, exact_cuts
 from upstep.training.settings import Settings
 from upstep.training.terms import AccuracyAndRecourse, DirectionPenalty, Term
@@ -75,6 +84,11 @@ class Criterion:
         margins = {margin for term, kinds in self._counted for margin in term.margins(kinds)}
         return sorted(margins.union(margins_of(self.kinds, gaming)) - {AT_ANY_COST})
 
+    def deal(self, turns: np.ndarray) -> Deal:
+        """Deal out the kinds' budgets, unless a limit or another scenario needs them one by one."""
+        budgets = tuple(budget for _, budget in self.kinds if budget)
+        return Deal(budgets, turns) if len(self.scenarios) == 1 and not self.limits else NO_DEAL
+
     def class_factors(self, people: People) -> np.ndarray:
         totals = np.bincount(people.favorable, people.weights, 2)
         return class_factors(self.settings.class_weight, self.design.slots.spec, totals)
@@ -83,10 +97,15 @@ class Criterion:
         return Game(self.design.scorecard(theta, offset), self.settings.response, self.response)
 
     def margins(
-        self, theta: np.ndarray, people: People, scores: np.ndarray | None = None, gap: float = 0.0
+        self,
+        theta: np.ndarray,
+        people: People,
+        scores: np.ndarray | None = None,
+        gap: float = 0.0,
+        deal: Deal = NO_DEAL,
     ) -> Margins:
         return find_margins(
-            self.response, self.design.scorecard(theta), people.values, self._margins, scores, gap
+            self.response, self.design.scorecard(theta), people.values, self._margins, scores, gap, deal
         )
 
     def exact_cuts(self, margins: Margins) -> Cuts:
@@ -94,24 +113,29 @@ class Criterion:
         return exact_cuts(margins, self.deciding, most)
 
     def count(self, scan: Scan, factors: np.ndarray) -> Counts:
-        people = scan.people
-        sums: dict[Hashable, np.ndarray] = {own: scan.approved(own, people.weights) for own in self._margins}
+        weights = scan.people.weights
+        distinct = {id(scan.margins[own]): own for own in self._margins}
+        approved = {key: scan.approved(own, weights) for key, own in distinct.items()}
+        sums: dict[Hashable, np.ndarray] = {own: approved[id(scan.margins[own])] for own in self._margins}
         for term, kinds in self._counted:
             sums |= term.tally(scan, kinds)
-        return Counts(scan.cuts.values, factors, np.bincount(people.favorable, people.weights, 2), sums)
+        return Counts(scan.cuts.values, factors, scan.classes(weights).sum(axis=1), sums)
 
-    def exact_counts(self, theta: np.ndarray, people: People) -> Counts:
+    def exact_counts(self, theta: np.ndarray, people: People, deal: Deal = NO_DEAL) -> Counts:
         """Count a whole table at every cut that makes a difference, with exact responses."""
-        margins = self.margins(theta, people)
+        margins = self.margins(theta, people, deal=deal)
         return self.count(Scan(people, theta, margins, self.exact_cuts(margins)), self.class_factors(people))
+
+    def objective(self, counts: Counts) -> np.ndarray:
+        terms = [[term.count(counts, kinds) for term in self.terms] for kinds in self.scenarios]
+        return np.sum(terms, axis=1).min(axis=0)
 
     def figures(self, counts: Counts) -> Figures:
         """Return figures at each cut. The objective and accuracy take class weights; rates do not."""
         main, scenarios = self.main_term, self.scenarios
-        terms = [[term.count(counts, kinds) for term in self.terms] for kinds in scenarios]
         return {
             "cut": counts.cuts,
-            "objective": np.sum(terms, axis=1).min(axis=0),
+            "objective": self.objective(counts),
             "accuracy": np.min([1 - sum(main.errors(counts, own)) for own in scenarios], axis=0),
             "recourse_fraction": np.min([main.recourse_fraction(counts, own) for own in scenarios], axis=0),
             "approval_rate": counts.share(gaming, self.kinds),

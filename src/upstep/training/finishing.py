@@ -1,6 +1,5 @@
 """Carry the best rule on a sample over to all rows of a table that is too large to hold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -8,13 +7,13 @@ import numpy as np
 
 from upstep.people.encode import People, take
 from upstep.people.labels import class_factors
-from upstep.people.population import Population, Sample
+from upstep.people.population import Population, Sample, scramble
 from upstep.training.criterion import Criterion
 from upstep.training.loss import Loss
 from upstep.training.optimiser import minimise
-from upstep.training.regularisation import observations
+from upstep.training.regularisation import observations, steadied
 from upstep.training.scan import Counts, Cuts, Scan
-from upstep.training.selection import select
+from upstep.training.selection import Preference, select
 from upstep.training.surrogate import Batch
 from upstep.training.trainer import Problem
 
@@ -29,6 +28,7 @@ class Solution:
     criterion: Criterion
     problem: Problem
     observations: float  # what the sample was worth, for which the ridge was set
+    deviation: float  # of the scores
     cut: float
     objective: float
     approval_rate: float
@@ -39,13 +39,20 @@ def finish(solution: Solution, population: Population) -> Solution:
     """Take a few steps on all rows, then count all rows at each of the sample's thresholds."""
     criterion, problem = solution.criterion, solution.problem
     factors = class_factors(criterion.settings.class_weight, population.spec, population.census.weight)
+    worth = observations(population.census, None, factors * population.census.weight)
     # Weights that meet a limit, or lock out few, are not always those that the loss would go on to.
-    versions = [] if criterion.limits else [_step_on_all_rows(solution, population, factors)]
+    versions = [] if criterion.limits else [_step_on_all_rows(solution, population, factors, worth)]
     if criterion.limits or problem.loss.penalties:
         versions.append(problem.parameters)
     counts = [_count_all_rows(criterion, parameters[:-1], population, factors) for parameters in versions]
-    scans = [criterion.figures(own) | {"optimism": np.zeros(len(own.cuts))} for own in counts]
-    winner, place = select(criterion, [parameters[:-1] for parameters in versions], scans, population.people)
+    scans = [criterion.figures(own) for own in counts]
+    for own in scans:
+        own["expected"] = steadied(own["objective"], own["cut"], solution.deviation, worth)
+        own["baseline"] = np.full(len(own["cut"]), not problem.loss.is_strategic)
+    preference = Preference.of(criterion.settings.recourse_weight, worth)
+    winner, place = select(
+        criterion, preference, [parameters[:-1] for parameters in versions], scans, population.people
+    )
     return replace(
         solution,
         problem=problem._replace(parameters=versions[winner]),
@@ -56,12 +63,12 @@ def finish(solution: Solution, population: Population) -> Solution:
     )
 
 
-def _step_on_all_rows(solution: Solution, population: Population, factors: np.ndarray) -> np.ndarray:
-    census, criterion, (loss, start, region) = population.census, solution.criterion, solution.problem
-    shrink = solution.observations / observations(census, None, factors * census.weight)
-    loss = replace(loss, ridge=loss.ridge * shrink)
-    make = partial(Batch.of, criterion.design, criterion.response, factors)
-    batches = population.people.derive(partial(_in_batches, make))
+def _step_on_all_rows(
+    solution: Solution, population: Population, factors: np.ndarray, worth: float
+) -> np.ndarray:
+    loss, start, region = solution.problem
+    loss = replace(loss, ridge=loss.ridge * solution.observations / worth)
+    batches = population.people.derive(partial(_in_batches, solution.criterion, factors))
 
     def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         sums = batches.map(partial(_sum_batches, loss, point.copy()), "Training on all rows")
@@ -71,9 +78,13 @@ def _step_on_all_rows(solution: Solution, population: Population, factors: np.nd
     return minimise(value_and_gradient, start, region, STEPS, tolerance=0, stride=STRIDE)
 
 
-def _in_batches(make: Callable[[People], Batch], people: People) -> list[Batch]:
-    starts = range(0, max(len(people), 1), BATCH_ROWS)
-    return [make(take(people, slice(start, start + BATCH_ROWS))) for start in starts]
+def _in_batches(criterion: Criterion, factors: np.ndarray, people: People) -> list[Batch]:
+    batches = []
+    for start in range(0, max(len(people), 1), BATCH_ROWS):
+        own = take(people, slice(start, start + BATCH_ROWS))
+        deal = criterion.deal((scramble(own.row_numbers) * 2**32).astype(int))
+        batches.append(Batch.of(criterion.design, criterion.response, factors, own, deal))
+    return batches
 
 
 def _sum_batches(loss: Loss, point: np.ndarray, batches: list[Batch]) -> np.ndarray:

@@ -85,7 +85,13 @@ def _solve_on_sample(spec: Spec, census: Census, settings: Settings, sample: Sam
         best, place = trainer.pick(explore(trainer))
     objective, rate = (float(trainer.figures(best)[name][place]) for name in ("objective", "approval_rate"))
     return Solution(
-        trainer.criterion, best.problem, trainer.observations, best.counts.cuts[place], objective, rate
+        trainer.criterion,
+        best.problem,
+        trainer.observations,
+        trainer.deviation(best),
+        best.counts.cuts[place],
+        objective,
+        rate,
     )
 
 

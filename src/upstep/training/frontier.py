@@ -14,6 +14,8 @@ from upstep import progress, threads
 from upstep.display import Grid, Result, percent
 from upstep.errors import DataError, GoalError, UpstepError
 from upstep.files.write import write_table, write_text
+from upstep.models.design import Design
+from upstep.models.scorecard import Slots
 from upstep.people.encode import People, take
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.partitions import Kept, open_labelled
@@ -22,13 +24,14 @@ from upstep.people.ranking import roc_curve
 from upstep.policy.evaluation import conclude, play, setting_of, weighting
 from upstep.policy.game import Game
 from upstep.policy.objective import Objective
-from upstep.response.interface import ResponseName
+from upstep.response.interface import ResponseName, make_response
 from upstep.spec import Spec
 from upstep.spec.document import Document, explain, read_document
 from upstep.training import baselines
 from upstep.training.baselines import RECUT, REGRESSIONS
+from upstep.training.criterion import Criterion
 from upstep.training.fit import trainable_spec
-from upstep.training.goal import Goal, limits
+from upstep.training.goal import LIMITS, Goal, limits
 from upstep.training.selection import describe_miss, misses
 from upstep.training.settings import Settings
 from upstep.training.stages import explore_all_weights
@@ -93,10 +96,10 @@ class Frontier(Result):
         if goal.max_recourse_gap is not None and np.isnan(figures["recourse_gap"]).all():
             raise GoalError("max_recourse_gap needs `groups` in the spec, and those columns in the table.")
         # Points are too far apart to hit a rate, so within their range the nearest one meets the target.
-        for name in ("approval_rate", "bad_rate"):
-            target, rates = getattr(goal, name), figures[name]
+        for name in ("approval_rate", "approval_rate_as_is", "bad_rate"):
+            target, rates = getattr(goal, name), figures[LIMITS[name][0]]
             if target is not None and rates.min() <= target <= rates.max():
-                rates = rates if name == "approval_rate" else rates[rates <= target]
+                rates = rates[rates <= target] if name == "bad_rate" else rates
                 goal = replace(goal, **{name: float(rates[np.abs(rates - target).argmin()])})
         missed = misses(goal, figures) if limits(goal) else np.zeros(len(accuracy))
         merit = accuracy
@@ -223,16 +226,17 @@ def _rules(
         for own, place in picks
     }
 
-    theirs = {
-        name: baselines.logistic(trainer.design, settings, people, uses) for name, uses in REGRESSIONS.items()
-    }
-    theirs[AUTHORS] = baselines.authors(trainer.design, settings, people)
-    theirs |= {
-        name + RECUT: baselines.with_best_cut(criterion, theirs[name], trainer.people)[0]
-        for name in REGRESSIONS
-    }
+    slots = Slots(trainable_spec(population, settings, plain=True))
+    design = Design(slots, population.census.moments, people)
+    plain = Criterion(settings, design, make_response(settings.response, slots))
+    theirs = {name: baselines.logistic(design, settings, people, uses) for name, uses in REGRESSIONS.items()}
+    theirs[AUTHORS] = baselines.authors(design, settings, people)
+    for name in REGRESSIONS:
+        theirs[name + RECUT] = baselines.with_best_cut(
+            plain, theirs[name], trainer.people, trainer.batch.deal
+        )[0]
     return [ours[pick] for pick in picks], {
-        name: criterion.game(own[:-1], own[-1]) for name, own in theirs.items()
+        name: plain.game(own[:-1], own[-1]) for name, own in theirs.items()
     }
 
 

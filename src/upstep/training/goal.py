@@ -14,22 +14,26 @@ LIMITS = {
     "max_burden": ("burden", "the burden"),
     "max_recourse_gap": ("recourse_gap", "the recourse gap between groups"),
     "approval_rate": ("approval_rate", "the approval rate"),
+    "approval_rate_as_is": ("approved_as_is", "the share approved as they stand"),
     "bad_rate": ("bad_rate", "the bad rate"),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """What a rule must achieve. Rates are shares of the population as given, after people respond.
+    """What a rule must achieve. Rates are shares of the population as given.
 
     Parameters
     ----------
     max_accuracy_loss
         Give the most recourse that costs no more than this much of the best accuracy.
     approval_rate
-        Approve this share, to within 0.005.
+        Approve this share, to within 0.005, once people respond. That counts those who improve or game
+        their way in, so fewer are approved as they stand.
+    approval_rate_as_is
+        Approve this share of people as they stand, to within 0.005: the rate on the day of launch.
     bad_rate
-        Let unfavorable people be this share of the approved, or up to 0.005 less.
+        Let unfavorable people be this share of those approved once people respond, or up to 0.005 less.
     loss_ratio
         Count approving an unfavorable person as this many times worse than denying a favorable one.
     max_gaming
@@ -44,6 +48,7 @@ class Goal:
 
     max_accuracy_loss: float | None = None
     approval_rate: float | None = None
+    approval_rate_as_is: float | None = None
     bad_rate: float | None = None
     loss_ratio: float | None = None
     max_gaming: float | None = None
@@ -68,5 +73,5 @@ def limits(goal: Goal) -> dict[str, tuple[float, float]]:
     for name, (figure, _) in LIMITS.items():
         if (value := getattr(goal, name)) is not None:
             low = -math.inf if name.startswith("max_") else value - RATE_TOLERANCE
-            ranges[figure] = (low, value + RATE_TOLERANCE * (name == "approval_rate"))
+            ranges[figure] = (low, value + RATE_TOLERANCE * name.startswith("approval_rate"))
     return ranges

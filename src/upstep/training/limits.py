@@ -7,7 +7,7 @@ several strengths, is only there to supply candidates that can meet it.
 from abc import abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Limit(Term):
     most_cuts: int | None = None  # where its sums are too large to keep at every cut
 
     @abstractmethod
-    def trials(self, people: People, improved: np.ndarray) -> list[Self]:
+    def trials(self, people: People, improved: np.ndarray) -> list["Limit"]:
         """Return the versions to try next, given who would improve their way in under the last rule."""
 
 
@@ -63,9 +63,16 @@ class ApprovalRate(Limit):
             gaming, kinds, self.wrong_approval * batch.unfavorable, self.wrong_denial * batch.favorable
         )
 
-    def trials(self, people: People, improved: np.ndarray) -> list[Self]:
+    def trials(self, people: People, improved: np.ndarray) -> list[Limit]:
         """Try loss ratios of 1/3, 3 and 9."""
         return [replace(self, wrong_denial=2), *(replace(self, wrong_approval=extra) for extra in (2, 8))]
+
+
+class ApprovedAsIs(ApprovalRate):
+    """The share approved before anyone moves."""
+
+    def count(self, counts: Counts, kinds: Kinds) -> np.ndarray:
+        return counts.share(gaming, NOBODY_MOVES)
 
 
 class BadRate(ApprovalRate):
@@ -93,7 +100,7 @@ class OnlyByGaming(Limit):
         surrogate.charge(gaming, kinds, if_approved=charge)
         surrogate.charge(improving, kinds, if_denied=charge)
 
-    def trials(self, people: People, improved: np.ndarray) -> list[Self]:
+    def trials(self, people: People, improved: np.ndarray) -> list[Limit]:
         return [replace(self, strength=strength) for strength in (0.3, 1, 3, 10)]
 
 
@@ -116,8 +123,15 @@ class LockedOut(Limit):
         charged = self.strength * surrogate.batch.weights * short
         surrogate.add(float(charged @ short), AT_ANY_COST, 2 * charged)
 
-    def trials(self, people: People, improved: np.ndarray) -> list[Self]:
-        return [replace(self, strength=1000, clearance=clearance) for clearance in (0.1, 0.5, 1.5)]
+    def trials(self, people: People, improved: np.ndarray) -> list[Limit]:
+        return [Paths(0.1), Paths(0.3), LockedOut(0.02), LockedOut(0.3), LockedOut(1000, 0.5)]
+
+
+class Paths(LockedOut):
+    """The same figure, smoothed by the link. That opens the paths that nearly are, and lets the rest be."""
+
+    def smooth(self, surrogate: Surrogate, kinds: Kinds) -> None:
+        surrogate.charge(improving, ALL_WOULD_PAY, if_denied=self.strength * surrogate.batch.weights)
 
 
 @dataclass(frozen=True)
@@ -137,7 +151,7 @@ class Burden(Limit):
         poorer = tuple((share, budget / 4) for share, budget in kinds)
         surrogate.charge(improving, poorer, if_denied=self.strength * surrogate.batch.favorable)
 
-    def trials(self, people: People, improved: np.ndarray) -> list[Self]:
+    def trials(self, people: People, improved: np.ndarray) -> list[Limit]:
         return [replace(self, strength=strength) for strength in (1, 4)]
 
 
@@ -179,7 +193,7 @@ class RecourseGap(Limit):
     def smooth(self, surrogate: Surrogate, kinds: Kinds) -> None:
         surrogate.charge(improving, kinds, if_denied=self.bonus * surrogate.batch.unfavorable)
 
-    def trials(self, people: People, improved: np.ndarray) -> list[Self]:
+    def trials(self, people: People, improved: np.ndarray) -> list[Limit]:
         """Raise the bonus of each group by how far it is behind, as one would a Lagrange multiplier."""
         weights, bonus = people.weights * ~people.favorable, self.bonus
         for column in people.groups.values():
@@ -198,6 +212,7 @@ def locked_share(counts: Counts) -> np.ndarray:
 
 BY_FIGURE: dict[str, Limit] = {
     "approval_rate": ApprovalRate(),
+    "approved_as_is": ApprovedAsIs(),
     "bad_rate": BadRate(),
     "only_by_gaming": OnlyByGaming(),
     "locked_out": LockedOut(),

@@ -7,6 +7,7 @@ import numpy as np
 
 from upstep.models.scorecard import Scorecard
 from upstep.response.interface import Response
+from upstep.response.moves import Budget
 from upstep.spec.responders import Kinds
 
 
@@ -39,6 +40,27 @@ def margins_of(kinds: Kinds, *ways: Way) -> list[Margin]:
     return [way(budget) for _, budget in kinds for way in ways]
 
 
+class Deal(NamedTuple):
+    """One of some `budgets` for each person, in place of all of them for everyone.
+
+    Among many people that gives nearly the same sums for a third of the work.
+    """
+
+    budgets: tuple[float, ...] = ()
+    turns: np.ndarray = np.zeros(0, int)  # a whole number for each person, which says nothing about them
+
+    def same(self, margin: Margin) -> Margin:
+        """Return the one margin that stands for those at all dealt budgets."""
+        return Margin(margin.using, self.budgets[0]) if margin.budget in self.budgets else margin
+
+    def budget(self, margin: Margin) -> Budget:
+        dealt = margin.budget in self.budgets
+        return np.take(self.budgets, self.turns % len(self.budgets)) if dealt else margin.budget
+
+
+NO_DEAL = Deal()
+
+
 def find_margins(
     response: Response,
     card: Scorecard,
@@ -46,16 +68,22 @@ def find_margins(
     wanted: Iterable[Margin],
     scores: np.ndarray | None = None,
     gap: float = 0.0,
+    deal: Deal = NO_DEAL,
 ) -> Margins:
     """Return margins from exact responses, or from those within a share `gap` of the best."""
     scores = card.score(values) if scores is None else scores
     margins, gamed = {STAYING: scores}, _rewards_gaming(response, card)
-    for budget in sorted({margin.budget for margin in wanted} - {0}):
-        honest = margins[improving(budget)] = scores + response.reach(card, values, *improving(budget), gap)
-        if gaming(budget) in wanted:
-            best = scores + response.reach(card, values, *gaming(budget), gap) if gamed else None
-            margins[gaming(budget)] = honest if best is None else np.maximum(honest, best)
-    return margins
+
+    def find(margin: Margin) -> np.ndarray:
+        margin = deal.same(margin if gamed else improving(margin.budget))
+        if margin not in margins:
+            best = scores + response.reach(card, values, margin.using, deal.budget(margin), gap)
+            margins[margin] = (
+                np.maximum(best, find(improving(margin.budget))) if margin.using == "all" else best
+            )
+        return margins[margin]
+
+    return {margin: find(margin) for margin in (STAYING, *wanted)}
 
 
 def _rewards_gaming(response: Response, card: Scorecard) -> bool:

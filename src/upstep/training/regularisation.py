@@ -1,4 +1,4 @@
-"""How much to shrink weights, and how much to distrust a candidate's training figures."""
+"""Guards against noise: shrunken weights, smoothed labels, and distrust of a candidate's training figures."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from upstep.training.surrogate import Batch, sigmoid
 CURVATURE_ROWS = 4000
 # Over all benchmark tables, 0 and 1 each lowered the mean objective by 0.001 to 0.002. With 0, German lost
 # 0.02, and HELOC locked out a sixth of the denied.
-OPTIMISM = 0.5
+OPTIMISM = 0.1
+HALF_TRUST = 200  # with this many rows for each weight, half of a smoothed label is the person's own
+CUT_NOISE = 0.1  # over √rows: a wiggle of the objective, from cut to cut, that is taken for chance
+CUT_WIDTH = 1.2  # in standard deviations of the score, over rows^(1/5)
 
 
 def observations(census: Census, sample: People | None, class_shares: np.ndarray) -> float:
@@ -39,6 +42,32 @@ def evidence_ridge(batch: Batch, parameters: np.ndarray, count: float) -> float:
         learned, size = np.sum(curvatures / (curvatures + ridge)), np.sum((pulls / (curvatures + ridge)) ** 2)
         ridge = float(np.clip(learned / max(size, 1e-12), 0.3, 100)) / count
     return ridge
+
+
+def smoothed_labels(
+    log_odds: np.ndarray, favorable: np.ndarray, class_factors: np.ndarray, rows_a_weight: float
+) -> np.ndarray:
+    """Return each person's label, drawn toward the chance that a class-weighted regression gives them.
+
+    A step-like loss hears only the few people near the boundary, and follows their luck. The regression
+    has heard everyone, but its form may be wrong, which matters more as rows grow many.
+    """
+    chance = sigmoid(log_odds + np.log(class_factors[0] / class_factors[1]))
+    return chance + (favorable - chance) * rows_a_weight / (rows_a_weight + HALF_TRUST)
+
+
+def steadied(objective: np.ndarray, cuts: np.ndarray, deviation: float, count: float) -> np.ndarray:
+    """Average the objective over nearby cuts, but keep any cliff that is too high to be noise.
+
+    The curve is flat near its top, so its highest wiggle lies somewhere else in every sample.
+    """
+    width, noise, smooth = CUT_WIDTH * deviation * count**-0.2 + 1e-6, CUT_NOISE / np.sqrt(count), objective
+    knots = np.concatenate([[cuts[0] - width], (cuts[1:] + cuts[:-1]) / 2, [cuts[-1] + width]])
+    for _ in range(2):  # two moving averages make a triangular kernel
+        area = np.append(0, np.cumsum(smooth * np.diff(knots)))
+        smooth = (np.interp(cuts + width, knots, area) - np.interp(cuts - width, knots, area)) / (2 * width)
+    smooth += objective.max() - smooth.max()  # averaging lowers the top
+    return np.clip(smooth, objective - noise, objective + noise)
 
 
 def optimism(parameters: np.ndarray, count: float, accuracy: float) -> float:

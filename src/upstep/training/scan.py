@@ -1,6 +1,7 @@
 """Count who is approved at every threshold at once, for fixed weights."""
 
 from collections.abc import Hashable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
@@ -58,15 +59,29 @@ class Scan:
 
     def __init__(self, people: People, theta: np.ndarray, margins: Margins, cuts: Cuts) -> None:
         self.people, self.theta, self.margins, self.cuts = people, theta, margins, cuts
-        self._cells: dict[int, np.ndarray] = {}  # by the identity of a margin's array: each class and place
+        self._labels = people.favorable
+        self._reached: dict[int, np.ndarray] = {}  # by the identity of a margin's array
 
     def approved(self, margin: Margin, weights: np.ndarray) -> np.ndarray:
         """Sum the weights of those whose margin reaches each cut, with shape (unfavorable or not, cuts)."""
         margins, places = self.margins[margin], len(self.cuts.values) + 1
-        if id(margins) not in self._cells:
-            self._cells[id(margins)] = self.cuts.reached(margins) + self.people.favorable * places
-        sums = np.bincount(self._cells[id(margins)], weights, 2 * places).reshape(2, -1)
+        if id(margins) not in self._reached:
+            self._reached[id(margins)] = self.cuts.reached(margins)
+        sums = np.array(
+            [np.bincount(self._reached[id(margins)], own, places) for own in self.classes(weights)]
+        )
         return np.cumsum(sums[:, :0:-1], axis=1)[:, ::-1]
+
+    def classes(self, weights: np.ndarray) -> np.ndarray:
+        """Share each person's weight between the unfavorable class and the favorable."""
+        favorable = weights * self._labels
+        return np.array([weights - favorable, favorable])
+
+    def with_labels(self, chances: np.ndarray) -> "Scan":
+        """Count each person as favorable in part."""
+        other = copy(self)
+        other._labels = chances
+        return other
 
 
 @dataclass(frozen=True)

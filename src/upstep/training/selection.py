@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,9 +14,41 @@ from upstep.policy.evaluation import Evaluation, conclude, play, setting_of
 from upstep.training.criterion import Criterion, Figures
 from upstep.training.goal import LIMITS, Goal, limits
 
-NEAR_BEST = 0.001  # among rules this close to the best objective, the one that locks out fewest wins
+NOISE = 0.45  # over √rows: about one standard error of the objective
+UNDER_BASELINE = 0.001
+PATH_WORTH, LEAST_WORTH = 1 / 8, 0.005  # of a path at any cost: this share of λ, but no less than this
 EXTREME = 0.01  # a rule that approves or denies all but this share does so to nearly everyone
 MOST_ROUNDS = 40
+
+
+class Preference(NamedTuple):
+    """Which rules count as equally good, and how they are then told apart: by how many they lock out."""
+
+    path_worth: float  # in the objective, of one more person who can improve their way in at some cost
+    under_best: float  # how far a rule's expected objective may lie under the best one
+    under_baseline: float = UNDER_BASELINE  # and its objective on the training rows under the best baseline's
+
+    @classmethod
+    def of(cls, recourse_weight: float, observations: float) -> Self:
+        return cls(max(PATH_WORTH * recourse_weight, LEAST_WORTH), NOISE / math.sqrt(observations))
+
+    def as_good(self, figures: Figures, among: np.ndarray) -> np.ndarray:
+        """Flag the rules that are no worse than any baseline, and within noise of the best of those."""
+        objective, expected = figures["objective"], figures["expected"]
+        among = among & (objective >= _best(objective, among & figures["baseline"]) - self.under_baseline)
+        return among & (expected >= _best(expected, among) - self.under_best)
+
+    def left_for(self, winner: Figures, everyone: Figures) -> Self:
+        """Return the room that is left to one candidate's cuts, when it stands as its own baseline."""
+        lead = winner["objective"].max() - _best(everyone["objective"], everyone["baseline"])
+        lag = everyone["expected"].max() - winner["expected"].max()
+        return self._replace(
+            under_best=max(self.under_best - lag, 0), under_baseline=max(self.under_baseline + lead, 0)
+        )
+
+
+def _best(figure: np.ndarray, among: np.ndarray) -> float:
+    return float(np.max(figure, where=among, initial=-np.inf))
 
 
 def misses(goal: Goal, figures: Figures) -> np.ndarray:
@@ -26,20 +59,23 @@ def misses(goal: Goal, figures: Figures) -> np.ndarray:
     return total
 
 
-def choose(goal: Goal, figures: Figures, bar: float = -math.inf) -> int:
+def joined(scans: Sequence[Figures]) -> Figures:
+    return {name: np.concatenate([own[name] for own in scans]) for name in scans[0]}
+
+
+def choose(goal: Goal, preference: Preference, figures: Figures) -> int:
     """Return the place of the best rule that meets the goal, or say how near one can get.
 
-    Rules are ranked by their figures less their "optimism": what they are expected to lose on new rows.
-    `bar` is the best objective of any rule that is not among these.
+    Rules are ranked by their "expected" objective on new rows, less what lock-out is worth.
     """
-    objective, accuracy, optimism = figures["objective"], figures["accuracy"], figures["optimism"]
+    objective, accuracy = figures["objective"], figures["accuracy"]
     allowed = np.ones(len(objective), bool)
     if goal.max_accuracy_loss is not None:
-        allowed = accuracy >= accuracy[(accuracy - optimism).argmax()] - goal.max_accuracy_loss
+        allowed = accuracy >= accuracy.max() - goal.max_accuracy_loss
     if limits(goal):
         # Approving everyone meets most limits, but is no answer unless it was the best anyway.
         real = np.abs(figures["approval_rate"] - 0.5) < 0.5 - EXTREME
-        if real[objective.argmax()] and goal.approval_rate is None:
+        if real[objective.argmax()] and goal.approval_rate is None and goal.approval_rate_as_is is None:
             allowed &= real
         missed = np.where(allowed, misses(goal, figures), np.inf)
         if missed.min() > 0:
@@ -47,13 +83,11 @@ def choose(goal: Goal, figures: Figures, bar: float = -math.inf) -> int:
             raise GoalError(describe_miss(goal, figures, nearest[objective[nearest].argmax()]))
         allowed = missed == 0
     if goal.max_accuracy_loss is not None:
-        objective = figures["recourse_fraction"] + 1e-3 * accuracy
-    expected = np.where(allowed, objective - optimism, -np.inf)
-    best = objective[expected.argmax()]
-    near = np.flatnonzero(allowed & (objective >= min(best, max(best, bar) - NEAR_BEST)))
-    locked = figures["locked_share"][near]
-    fewest = near[locked <= locked.min() + 1e-9]
-    return int(fewest[np.round(expected[fewest], 10).argmax()])
+        merit = figures["recourse_fraction"] + 1e-3 * accuracy
+    else:
+        merit, allowed = figures["expected"], preference.as_good(figures, allowed)
+    merit = merit - preference.path_worth * figures["locked_share"]
+    return int(np.where(allowed, np.round(merit, 10), -np.inf).argmax())
 
 
 def describe_miss(goal: Goal, figures: Figures, place: int) -> str:
@@ -68,14 +102,18 @@ def describe_miss(goal: Goal, figures: Figures, place: int) -> str:
 
 
 def select(
-    criterion: Criterion, thetas: Sequence[np.ndarray], scans: Sequence[Figures], people: Partitions[People]
+    criterion: Criterion,
+    preference: Preference,
+    thetas: Sequence[np.ndarray],
+    scans: Sequence[Figures],
+    people: Partitions[People],
 ) -> tuple[int, int]:
     """Return which weights to publish, and the place of their cut."""
     goal = criterion.settings.goal
-    figures = {name: np.concatenate([own[name] for own in scans]) for name in scans[0]}
+    figures = joined(scans)
     ends = np.cumsum([0, *(len(own["cut"]) for own in scans)])
     for _ in range(MOST_ROUNDS):
-        place = choose(goal, figures)
+        place = choose(goal, preference, figures)
         winner = int(np.searchsorted(ends, place, "right")) - 1
         own, index = slice(ends[winner], ends[winner + 1]), int(place - ends[winner])
         if not limits(goal):

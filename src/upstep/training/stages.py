@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from upstep.training.limits import Limit, LockedOut
+from upstep.training.limits import Limit, LockedOut, Paths
 from upstep.training.loss import Loss
 from upstep.training.margins import improving
-from upstep.training.selection import NEAR_BEST
 from upstep.training.surrogate import Link
 from upstep.training.trainer import Candidate, Problem, Trainer
 
@@ -19,11 +18,9 @@ Stage = Callable[[Trainer, list[Candidate]], list[Candidate]]
 
 # The sigmoid is a step only where weights are large, so it takes this share of logistic regression's ridge.
 # Over all benchmark tables, a quarter of it or four times as much lowered the mean objective by about 0.001.
-SIGMOID_RIDGE = 1 / 8
+SIGMOID_RIDGE = 1 / 32
 LOCK_OUT_STRENGTH = 300.0  # ten times as much gained nothing, and left more people locked out
-FEW_LOCKED = 0.003  # with no more of the population locked out, there is nothing to gain by trying
-STRETCH, STRETCHED_FEATURES = 1.4, 4  # further rounds with finer factors gained nothing
-MOST_REGAINED = 0.005  # of the objective, by stretching; allowing four times as much gained nothing
+FEW_LOCKED = 0.005  # with no more of the population locked out, there is nothing to gain by trying
 OTHER_WEIGHTS = (0.0, 0.5, 0.75)  # weights are trained at these λ too; those between differ only in the cut
 
 
@@ -47,48 +44,34 @@ def respond(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
     return trainer.solve([Problem(loss, trainer.centred(start), start.problem.region) for start in starts])
 
 
+def follow(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
+    """Train the leader again, for a trainer with another λ."""
+    leader = trainer.leader(found)
+    return trainer.solve([Problem(_loss(trainer, "sigmoid"), trainer.centred(leader), leader.problem.region)])
+
+
 def unlock(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
     """If the leader locks people out, train it again with a penalty on that, and the logistic link."""
-    leader = trainer.ranked(found)[0]
+    leader = trainer.leader(found)
     if trainer.figures(leader)["locked_share"][trainer.best_place(leader)] <= FEW_LOCKED:
         return []
-    loss = _loss(trainer, "logistic", LockedOut(LOCK_OUT_STRENGTH))
-    return trainer.solve([Problem(loss, trainer.centred(leader), leader.problem.region)])
-
-
-def stretch(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
-    """If the unlocked rule just falls short of the leader, scale its features one by one to catch up.
-
-    Who is locked out changes in lumps that a smooth loss cannot see, so this climbs the true objective.
-    """
-    *earlier, unlocked = found
-    if not unlocked.problem.loss.penalties:
-        return []
-
-    def objective_if_unlocked(candidate: Candidate) -> float:
-        figures = trainer.figures(candidate)
-        return float(np.max(figures["objective"], where=figures["locked_share"] <= FEW_LOCKED, initial=0))
-
-    best, target = unlocked, trainer.figures(trainer.ranked(earlier)[0])["objective"].max()
-    for coordinates in _stretchable(trainer, unlocked.problem.parameters):
-        if not NEAR_BEST / 3 < target - objective_if_unlocked(best) < MOST_REGAINED:
-            break
-        scales = (np.append(np.where(coordinates, factor, 1), 1) for factor in (STRETCH, 1 / STRETCH))
-        trials = [best.problem._replace(parameters=best.problem.parameters * scale) for scale in scales]
-        best = max([best, *trainer.assess(trials)], key=objective_if_unlocked)
-    return [] if best is unlocked else [best]
+    losses = (
+        _loss(trainer, "sigmoid", Paths(trainer.preference.path_worth)),
+        _loss(trainer, "logistic", LockedOut(LOCK_OUT_STRENGTH)),
+    )
+    return trainer.solve([Problem(loss, trainer.centred(leader), leader.problem.region) for loss in losses])
 
 
 def vary_recourse_weight(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
     """Where the goal trades accuracy for recourse, train at other λ too."""
     if trainer.settings.goal.max_accuracy_loss is None:
         return []
-    return [own for weight in OTHER_WEIGHTS for own in respond(trainer.at(weight), found)]
+    return [own for weight in OTHER_WEIGHTS for own in follow(trainer.at(weight), found)]
 
 
 def press_on_limits(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
     """For each figure that the goal limits, train the leader again with that limit's surrogate added."""
-    leader = trainer.ranked([own for own in found if own.problem.loss.is_strategic] or found)[0]
+    leader = trainer.leader([own for own in found if own.problem.loss.is_strategic] or found)
     pressed: list[Candidate] = []
     for limit in trainer.criterion.limits.values():
         last = leader
@@ -110,7 +93,6 @@ STAGES: Sequence[Stage] = (
     drop_manipulable,
     respond,
     unlock,
-    stretch,
     vary_recourse_weight,
     press_on_limits,
 )
@@ -125,7 +107,7 @@ def explore_all_weights(trainer: Trainer) -> list[Candidate]:
     """Return candidates from which to pick a rule for any λ."""
     found = explore(trainer)
     for weight in OTHER_WEIGHTS:
-        found = _run((respond, unlock, stretch), trainer.at(weight), found)
+        found = _run((follow, unlock), trainer.at(weight), found)
     return found
 
 
@@ -138,11 +120,3 @@ def _run(stages: Sequence[Stage], trainer: Trainer, found: list[Candidate]) -> l
 def _loss(trainer: Trainer, link: Link, *penalties: Limit) -> Loss:
     ridge = trainer.ridge * (SIGMOID_RIDGE if link == "sigmoid" else 1)
     return Loss(trainer.criterion.terms, trainer.criterion.scenarios, ridge, link, penalties)
-
-
-def _stretchable(trainer: Trainer, parameters: np.ndarray) -> list[np.ndarray]:
-    """Flag the coordinates of each of the weightiest improvable features, then of all that nobody changes."""
-    blocks = [block for block in trainer.design.blocks if trainer.improvable[block.span].any()]
-    blocks.sort(key=lambda block: -np.abs(parameters[block.span]).sum())
-    weightiest = [trainer.design.of_columns([block.column]) for block in blocks[:STRETCHED_FEATURES]]
-    return [*weightiest, ~(trainer.improvable | trainer.manipulable)]

@@ -5,7 +5,7 @@ the score and the relaxed reach is written here, once.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from upstep.response.interface import Response
 from upstep.response.relaxed.reach import Reach, RelaxedReach
 from upstep.spec.responders import Kinds
 from upstep.threads import check_interrupt
-from upstep.training.margins import STAYING, Margin, Way, improving
+from upstep.training.margins import STAYING, Deal, Margin, Way, improving
 
 # What stands in for the step from denied to approved. The logistic loss is convex in the margin, and so
 # finds the region. The sigmoid is bounded, as the step is.
@@ -32,6 +32,7 @@ class Batch:
     unfavorable: np.ndarray  # the weights, with 0 for the other class
     favorable: np.ndarray
     reach: RelaxedReach
+    deal: Deal
 
     @classmethod
     def of(
@@ -40,12 +41,18 @@ class Batch:
         response: Response,
         class_factors: np.ndarray,
         people: People,
+        deal: Deal,
         matrix: np.ndarray | None = None,
     ) -> Self:
         matrix = design.matrix(people.values) if matrix is None else matrix
         weights = (people.weights * class_factors[people.favorable.astype(int)]).astype(np.float32)
         reach = response.relaxed_reach(design, people.values, matrix)
-        return cls(matrix, weights, weights * ~people.favorable, weights * people.favorable, reach)
+        return cls(matrix, weights, weights * ~people.favorable, weights * people.favorable, reach, deal)
+
+    def with_classes(self, weights: np.ndarray) -> Self:
+        """Return these rows with their weight shared otherwise between the classes: shape (2, rows)."""
+        unfavorable, favorable = weights.astype(np.float32)
+        return replace(self, weights=unfavorable + favorable, unfavorable=unfavorable, favorable=favorable)
 
 
 class Surrogate:
@@ -106,12 +113,12 @@ class Surrogate:
         self._derivatives: dict[Margin, list[np.ndarray]] = defaultdict(list)
 
     def _same(self, margin: Margin) -> Margin:
-        return margin if self._can_be_gamed else improving(margin.budget)
+        return self.batch.deal.same(margin if self._can_be_gamed else improving(margin.budget))
 
     def _reach(self, margin: Margin) -> Reach:
         if margin not in self._reaches:
             check_interrupt()
-            self._reaches[margin] = self.batch.reach(self.theta, *margin)
+            self._reaches[margin] = self.batch.reach(self.theta, margin.using, self.batch.deal.budget(margin))
         return self._reaches[margin]
 
 

@@ -18,17 +18,18 @@ from upstep.spec import Spec
 from upstep.threads import parallel_map
 from upstep.training.criterion import Criterion, Figures
 from upstep.training.loss import Loss
-from upstep.training.margins import NOBODY_MOVES, Margins
+from upstep.training.margins import NO_DEAL, NOBODY_MOVES, STAYING, Margins
 from upstep.training.optimiser import Region, minimise
-from upstep.training.regularisation import evidence_ridge, observations, optimism
+from upstep.training.regularisation import evidence_ridge, observations, optimism, smoothed_labels, steadied
 from upstep.training.scan import Counts, Scan, even_cuts
-from upstep.training.selection import choose, select
+from upstep.training.selection import Preference, choose, joined, select
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Batch
 from upstep.training.terms import AccuracyAndRecourse
 
 STEPS, TOLERANCE = 60, 4e-5  # of the optimiser; the tolerance is a relative fall in the loss
 RANKING_GAP = 0.01  # to rank candidates, reach to within this share is enough and takes far fewer nodes
+DEALT_ROWS = 12_000  # from this many on, the search gives each person one of the kinds' budgets
 THREADED_CELLS = 1_000_000  # for each loss; on fewer, threads only wait for each other
 
 
@@ -47,6 +48,7 @@ class Candidate:
     problem: Problem
     margins: Margins
     counts: Counts
+    smoothed: Counts  # the same, with smoothed labels
     figures: dict[float, Figures] = field(default_factory=dict)  # by λ, filled by `Trainer.figures`
 
 
@@ -62,7 +64,8 @@ class Trainer:
         totals = np.bincount(self.people.favorable, self.people.weights, 2)
         self.class_factors = self.criterion.class_factors(self.people)
         self.observations = observations(census, sample, self.class_factors * totals)
-        self.batch = Batch.of(design, response, self.class_factors, self.people, matrix)
+        deal = self.criterion.deal(np.arange(len(self.people))) if len(self.people) >= DEALT_ROWS else NO_DEAL
+        self.batch = Batch.of(design, response, self.class_factors, self.people, deal, matrix)
         self.region = Region.of(design.bounds(), self.criterion.constraints)
         self.improvable, self.manipulable = (
             design.of_columns(response.actions.changeable(using)) for using in ("improvable", "manipulable")
@@ -73,10 +76,22 @@ class Trainer:
         as_if_nobody_moved = Loss((accuracy,), (NOBODY_MOVES,), ridge=1 / self.observations)
         self.regression = self._minimised(Problem(as_if_nobody_moved, np.zeros(design.size + 1), self.region))
         self.ridge = evidence_ridge(self.batch, self.regression.parameters, self.observations)
+        log_odds = (
+            self.regression.parameters[:-1].astype(np.float32) @ matrix + self.regression.parameters[-1]
+        )
+        self._labels = smoothed_labels(
+            log_odds, self.people.favorable, self.class_factors, self.observations / design.size
+        )
+        classes = np.array([1 - self._labels, self._labels]) * self.people.weights
+        self._smoothed = self.batch.with_classes(self.class_factors[:, None] * classes)
 
     @property
     def settings(self) -> Settings:
         return self.criterion.settings
+
+    @property
+    def preference(self) -> Preference:
+        return Preference.of(self.settings.recourse_weight, self.observations)
 
     def at(self, recourse_weight: float) -> Self:
         """Return a trainer for another λ, which can rank this one's candidates and go on from them."""
@@ -94,25 +109,28 @@ class Trainer:
         return self._each(self._assessed, problems)
 
     def figures(self, candidate: Candidate) -> Figures:
-        """Return the true figures at each cut, and the "optimism": what they should lose on new rows."""
+        """Return the true figures at each cut, and what `choose` needs to see through their noise."""
         if (weight := self.settings.recourse_weight) not in candidate.figures:
             figures, (loss, parameters, _) = self.criterion.figures(candidate.counts), candidate.problem
-            excess = optimism(parameters, self.observations, figures["accuracy"].max())
-            figures["optimism"] = np.full(len(figures["cut"]), excess * (loss.link == "sigmoid"))
+            excess = optimism(parameters, self.observations, figures["accuracy"].max()) * (
+                loss.link == "sigmoid"
+            )
+            deviation, smoothed = self.deviation(candidate), self.criterion.objective(candidate.smoothed)
+            figures["expected"] = steadied(smoothed, figures["cut"], deviation, self.observations) - excess
+            figures["baseline"] = np.full(len(smoothed), not loss.is_strategic)
             candidate.figures[weight] = figures
         return candidate.figures[weight]
 
-    def ranked(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Sort by the objective to be expected on new rows, best first."""
+    def deviation(self, candidate: Candidate) -> float:
+        """Return the standard deviation of its scores."""
+        return float(np.sqrt(np.cov(candidate.margins[STAYING], aweights=self.people.weights, ddof=0)))
 
-        def expected(candidate: Candidate) -> float:
-            figures = self.figures(candidate)
-            return round(float(figures["objective"].max() - figures["optimism"][0]), 10)
-
-        return sorted(candidates, key=expected, reverse=True)
+    def leader(self, candidates: list[Candidate]) -> Candidate:
+        """Return the one with the best objective to be expected on new rows."""
+        return max(candidates, key=lambda own: round(float(self.figures(own)["expected"].max()), 10))
 
     def best_place(self, candidate: Candidate) -> int:
-        return int(self.figures(candidate)["objective"].argmax())
+        return int(self.figures(candidate)["expected"].argmax())
 
     def centred(self, candidate: Candidate) -> np.ndarray:
         """Return a candidate's parameters with its best cut as the offset, short of approving all or none."""
@@ -123,13 +141,13 @@ class Trainer:
     def pick(self, candidates: list[Candidate], exact: bool = True) -> tuple[Candidate, int]:
         """Return the candidate that best meets the goal, and the place of its cut."""
         thetas = [own.problem.parameters[:-1] for own in candidates]
-        winner, place = select(
-            self.criterion, thetas, list(map(self.figures, candidates)), Kept([self.people])
-        )
+        scans, preference = list(map(self.figures, candidates)), self.preference
+        winner, place = select(self.criterion, preference, thetas, scans, Kept([self.people]))
         if self._always_exact or not exact:
             return candidates[winner], place
-        best, leader = self._assessed(candidates[winner].problem, exact=True), self.ranked(candidates)[0]
-        return best, choose(self.settings.goal, self.figures(best), self.figures(leader)["objective"].max())
+        best = self._assessed(candidates[winner].problem, exact=True)
+        figures = self.figures(best) | {"baseline": np.ones(len(best.counts.cuts), bool)}
+        return best, choose(self.settings.goal, preference.left_for(scans[winner], joined(scans)), figures)
 
     def _each(self, make: Callable[[Problem], Candidate], problems: list[Problem]) -> list[Candidate]:
         large = self.batch.matrix.size * self.batch.reach.passes > THREADED_CELLS
@@ -138,8 +156,10 @@ class Trainer:
     def _minimised(self, problem: Problem) -> Problem:
         loss = replace(problem.loss, can_be_gamed=bool(problem.region.bounds[:-1][self.manipulable].any()))
 
+        batch = self._smoothed if loss.is_strategic else self.batch
+
         def value_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            return loss.total(parameters, loss.sums(parameters, self.batch))
+            return loss.total(parameters, loss.sums(parameters, batch))
 
         parameters = minimise(value_and_gradient, problem.parameters, problem.region, STEPS, TOLERANCE)
         return Problem(loss, parameters, problem.region)
@@ -151,10 +171,11 @@ class Trainer:
             cuts = criterion.exact_cuts(margins)
         else:
             scores = theta.astype(np.float32) @ self.batch.matrix
-            margins = criterion.margins(theta, self.people, scores, RANKING_GAP)
+            margins = criterion.margins(theta, self.people, scores, RANKING_GAP, self.batch.deal)
             cuts = even_cuts(margins, criterion.deciding)
-        counts = criterion.count(Scan(self.people, theta, margins, cuts), self.class_factors)
-        return Candidate(problem, margins, counts)
+        scan = Scan(self.people, theta, margins, cuts)
+        smoothed = criterion.count(scan.with_labels(self._labels), self.class_factors)
+        return Candidate(problem, margins, criterion.count(scan, self.class_factors), smoothed)
 
 
 def _in_standard_order(people: People, matrix: np.ndarray) -> tuple[People, np.ndarray]:
