@@ -1,5 +1,7 @@
 """Default fits on synthetic tables with the flaws of real ones."""
 
+import tomllib
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,7 @@ from plain import apply_lines, feature, rule_of
 from sklearn.metrics import roc_auc_score
 
 from upstep import Policy, Spec, SpecError, StrategicClassifier, baselines, draft_spec
+from upstep.audit.sentences import advice_directions
 from upstep.people import population
 
 pytestmark = pytest.mark.filterwarnings("ignore::upstep.errors.ReferralWarning")
@@ -143,3 +146,68 @@ def test_nobody_is_sent_to_a_category_that_was_seen_once():
     assert list(policy.weights["Job"]) == ["Office", "Sales", "(other)"]
     assert len(lines)
     assert not lines.new.isin(["Astronaut", "(other)"]).any()
+
+
+def two_debts():
+    """Each goes with default, but at equal utilisation a larger balance is safer. Rent alone says nothing."""
+    random = np.random.default_rng(0)
+    use, other, rent = random.normal(size=(3, ROWS))
+    balance = 0.85 * use + 0.5 * other
+    good = -2.5 * use + 1.2 * balance + random.logistic(size=ROWS) > 0
+    rent[good], rent[~good] = (np.linspace(500, 900, own.sum()) for own in (good, ~good))
+    grade = np.array(["low", "mid", "high"])[np.digitize(balance, [-0.5, 0.5])]
+    columns = {"Use": 50 + 10 * use, "Balance": 5000 + 1000 * balance, "Grade": grade, "Rent": rent}
+    return pd.DataFrame(columns | {"good": good * 1})
+
+
+GRADE = {"categories": ["low", "mid", "high"], "ordered": True}
+
+
+@pytest.mark.parametrize(("name", "keys"), [("Balance", {}), ("Balance", {"bins": "auto"}), ("Grade", GRADE)])
+def test_neither_of_two_debts_is_raised_unless_the_spec_allows_it(name, keys):
+    X = two_debts()
+
+    def raised(**more):
+        policy = fitted(spec_of(["Use", name], **{name: keys | more}), X)
+        old, new = (
+            own.replace({"low": 0, "mid": 1, "high": 2}) for own in (X, policy.respond(X, budget=np.inf))
+        )
+        assert (new.Use < old.Use).any()
+        return (new > old).any(axis=None)
+
+    assert not raised()
+    assert raised(monotone=False)
+    contrary = spec_of(["Use", name], **{name: keys | {"direction": "up"}})
+    assert fitted(contrary, X).spec.features[name].monotone is None
+
+
+def test_a_stated_direction_stands_in_for_a_trend_that_the_data_lacks():
+    X = two_debts()
+    unguided = fitted(spec_of(["Rent"], ["Use"]), X)
+    assert unguided.spec.features["Rent"].monotone is None
+    assert "state its direction" in dict(advice_directions(unguided))["Rent"]
+    guided = fitted(spec_of(["Rent"], ["Use"], Rent={"direction": "down"}), X)
+    assert guided.spec.features["Rent"].monotone == "down"
+    assert guided.spec.features["Use"].monotone is None
+
+
+def test_outliers_do_not_turn_a_trend():
+    X = debts()
+    X.loc[X.index[X.good == 1][:600], "Ratio"] = 5000
+    assert fitted(DEBTS, X).spec.features["Ratio"].monotone == "down"
+
+
+def test_bins_may_follow_a_u_shape():
+    random = np.random.default_rng(0)
+    lines = random.normal(0.4, 1, ROWS)
+    X = pd.DataFrame({"Lines": lines, "good": (1 - lines**2 + random.logistic(size=ROWS) > 0) * 1})
+    weights = list(fitted(spec_of(["Lines"], Lines={"bins": [-1, 1]}), X).weights["Lines"].values())
+    assert weights[0] < weights[1] > weights[2]
+
+
+def test_a_draft_gives_each_clear_trend_as_a_direction():
+    X = two_debts().assign(Saved=lambda own: (-own.Use).mask(own.index % 9 == 0))
+    text = draft_spec(X, "good", 1)
+    drafted = {name: keys.get("direction") for name, keys in tomllib.loads(text)["features"].items()}
+    assert drafted == {"Use": "down", "Balance": "down", "Grade": None, "Rent": None, "Saved": "up"}
+    assert 'direction = "down"  # rows with lower values are more often favorable' in text

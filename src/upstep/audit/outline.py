@@ -4,7 +4,7 @@ import numpy as np
 
 from upstep.audit.sentences import advice_directions
 from upstep.display import Grid, percent
-from upstep.models.scorecard import Scorecard
+from upstep.models.scorecard import SLOPE, Scorecard, with_cap
 from upstep.people.population import Sample
 from upstep.policy.policy import Policy
 
@@ -32,7 +32,7 @@ def outline(policy: Policy, sample: Sample) -> Grid:
 def _shape(card: Scorecard, column: int) -> str:
     feature, weights = card.slots.features[column], card.ordinary_weights(column)
     if feature.linear:
-        return f"{weights[0]:+z.3g} per unit"
+        return f"{weights[0]:+z.3g} {with_cap(SLOPE, feature, '{:.5g}'.format)}"
     rises = np.diff(weights)
     if not rises.any():
         return "the same for all values"

@@ -113,5 +113,8 @@ def advice_directions(policy: Policy) -> list[tuple[str, str]]:
             advice = f"no change: the rule favors {way}, but it may only go {feature.direction}"
         else:
             advice = way
+        unguided = feature.monotone is None and feature.direction is None and feature.in_order
+        if unguided and way and rises.any():
+            advice += "; check this, and state its direction"
         lines.append((names[column], advice))
     return lines

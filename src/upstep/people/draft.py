@@ -22,6 +22,7 @@ from upstep.people.labels import is_comparison, is_favorable, label_key
 from upstep.people.partitions import open_table
 from upstep.people.read import holds_numbers, whole_text
 from upstep.people.survey import category_keys, summarise_values
+from upstep.people.trends import trend
 from upstep.spec import Level, show
 from upstep.spec.decimals import round_toward
 from upstep.spec.limits import MAX_FEATURES
@@ -35,6 +36,8 @@ _GUIDE = """\
 #   role = "improvable"    a change makes the person a truly better applicant
 #   role = "manipulable"   a change only games the rule
 # Then state the cost: most_change is the most that someone would change that feature alone to be approved.
+# direction is the only way that people may move it, drafted from the data. Check it, and delete it from a
+# manipulable feature that can be gamed either way.
 # `upstep check` reads the spec back in plain sentences.
 """
 
@@ -61,7 +64,7 @@ def draft_spec(data: Any, label: str, favorable: Level | list[Level] | tuple[Lev
             draft.left_out[name] = reason
         else:
             draft.features[name] = _unreadable_note(unreadable) + _describe(
-                name, column.filter(~unreadable), complete
+                name, column.filter(~unreadable), verdicts[~unreadable], complete
             )
     if not 0 < len(draft.features) <= MAX_FEATURES:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in list(draft.left_out.items())[:5])
@@ -160,7 +163,7 @@ def _reason_to_leave_out(name: str, column: pl.Series, favorable: np.ndarray, dr
     return None
 
 
-def _describe(name: str, column: pl.Series, complete: bool) -> list[str]:
+def _describe(name: str, column: pl.Series, favorable: np.ndarray, complete: bool) -> list[str]:
     if column.dtype == pl.String:
         keys = category_keys(
             name, Counter(dict(column.drop_nulls().alias("cell").value_counts().iter_rows())), ()
@@ -170,13 +173,14 @@ def _describe(name: str, column: pl.Series, complete: bool) -> list[str]:
             why = f"stands for those with under {FEWEST_ROWS} rows, and for any new one"
             lines.append(f"other = {_toml(keys['other'])}  # {why}")
         return [*lines, "# ordered = true  # if you list them lowest first"]
-    values = column.drop_nulls().to_numpy()
-    values = values[np.isfinite(values)]
+    values = column.to_numpy()
+    ordinary = np.isfinite(values)
     missing = column.null_count() / len(column)
     lines = [f"# {missing:.1%} missing, which gets a weight of its own"] if missing else []
-    if codes := guesses.special_codes(values):
+    if codes := guesses.special_codes(values[ordinary]):
         lines.append(f"special = {_toml(codes)}  # these look like codes, not amounts")
-        values = values[~np.isin(values, codes)]
+        ordinary &= ~np.isin(values, codes)
+    values, favorable = values[ordinary], favorable[ordinary]
     if not len(values):
         return lines
     summary = summarise_values(values)
@@ -185,16 +189,19 @@ def _describe(name: str, column: pl.Series, complete: bool) -> list[str]:
     high = high if high == summary.high else max(round_toward(high, -1, summary.deviation / 10), low)
     lines += [f"min = {show(low)}", f"max = {show(high)}"] if complete else []
     lines.append("step = 1" if whole else "step = 0  # continuous")
+    usual = summary.takes_in(values)
+    if way := trend(values[usual], favorable[usual], np.ones(usual.sum())):
+        better = "higher" if way == "up" else "lower"
+        lines.append(f'direction = "{way}"  # rows with {better} values are more often favorable')
+    else:
+        lines.append('# direction = "up"  # no clear trend: if improvable, say "up", "down" or "any"')
     if whole and (low, high) == (0, 1):
-        return [
-            *lines,
-            '# direction = "up"  # yes/no: if improvable, say which way is allowed ("up", "down" or "any")',
-        ]
+        return lines
     typical = float(f"{2 * summary.deviation:.2g}")
     lines.append(f"# most_change = {show(float(max(round(typical), 1)) if whole else typical)}")
     if whole and low >= 0 and high <= 9:
         levels = [int(value) for value in np.unique(values)]
-        lines.append(f"# categories = {_toml(levels)}  # if these are codes, in place of min, max and step")
+        lines.append(f"# categories = {_toml(levels)}  # if these are codes, in place of the keys above")
     return lines
 
 

@@ -156,9 +156,10 @@ def _join(samples: list[Sample]) -> Sample:
 
 
 def head_counts(census: Census, people: People) -> np.ndarray:
-    """Return how many people each row of a sample stands for. Whole weights are repeated rows."""
-    weights = classes_and_weights(people)[1]
-    return weights if census.whole_weights else weights * (census.rows.sum() / census.weight.sum())
+    """Return how many people each row of a sample is worth: whole weights repeat it, and others share."""
+    classes, weights = classes_and_weights(people)
+    repeats = census.weight / np.maximum(census.rows, 1) if census.whole_weights else np.ones(2)
+    return weights * (repeats @ np.bincount(classes, minlength=2) / weights.sum())
 
 
 def _summaries(spec: Spec, census: Census, sample: Sample) -> dict[str, ColumnSummary]:

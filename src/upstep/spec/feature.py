@@ -42,7 +42,7 @@ class Feature(Document):
     disclose_value: Level | None = None
     withhold_cost: Positive | None = None
     bins: tuple[FiniteFloat, ...] | Literal["auto"] | None = None
-    monotone: Literal["up", "down"] | None = None
+    monotone: Literal["up", "down", False] | None = None
     follows: bool = False
 
     @property
@@ -52,6 +52,11 @@ class Feature(Document):
     @property
     def categorical(self) -> bool:
         return self.categories is not None
+
+    @property
+    def in_order(self) -> bool:
+        """Whether its values run from low to high."""
+        return self.ordered or not self.categorical
 
     @property
     def movable(self) -> bool:

@@ -54,6 +54,10 @@ class ColumnSummary:
         low, high = self._ends(outward=True)
         return max(low, self.tails[0]), min(high, self.tails[1])
 
+    def takes_in(self, values: np.ndarray) -> np.ndarray:
+        """Flag the values that are no outliers."""
+        return (self.low <= values) & (values <= self.high)
+
     def _ends(self, outward: bool) -> tuple[float, float]:
         return self._end(self.low, self.rows_at_low, -1, outward), self._end(
             self.high, self.rows_at_high, 1, outward

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import entr
 
-from upstep.people.population import Census, Sample
+from upstep.people.population import Census, Sample, head_counts
 from upstep.spec import Spec
 from upstep.spec.decimals import roundest
 
@@ -23,8 +23,7 @@ SLACK = 1e-6  # in people or log-likelihood: sums this close are equal, whatever
 def with_bins(spec: Spec, census: Census, sample: Sample) -> Spec:
     """Replace each `bins = "auto"` with edges. Whole weights count people; of others only ratios matter."""
     people, changes = sample.people, {}
-    repeats = census.weight / census.rows if census.whole_weights else np.ones(2)
-    counts = people.weights / people.weights.sum() * (repeats @ np.bincount(people.favorable, minlength=2))
+    counts = head_counts(census, people)
     for column, (name, feature) in enumerate(spec.features.items()):
         if feature.bins == "auto":
             rows = ~feature.in_state(people.values[:, column])
@@ -36,7 +35,7 @@ def with_bins(spec: Spec, census: Census, sample: Sample) -> Spec:
 
 
 def find_edges(
-    values: np.ndarray, favorable: np.ndarray, counts: np.ndarray, monotone: str | None
+    values: np.ndarray, favorable: np.ndarray, counts: np.ndarray, monotone: str | bool | None
 ) -> tuple[float, ...]:
     """Choose among a few round numbers. `counts` is how many people each row is worth."""
     distinct, places = np.unique(values, return_inverse=True)

@@ -15,6 +15,7 @@ from upstep.response.interface import unbounded_features
 from upstep.spec import Spec
 from upstep.threads import one_blas_thread
 from upstep.training.binning import with_bins
+from upstep.training.directions import with_trends
 from upstep.training.finishing import Solution, finish
 from upstep.training.publishing import publish
 from upstep.training.ranges import with_caps, with_valid_ranges, without_empty_states
@@ -57,7 +58,7 @@ def train(population: Population, settings: Settings) -> Fit:
 def trainable_spec(population: Population, settings: Settings, plain: bool = False) -> Spec:
     """Check that there is something to learn, and return the spec with all that it leaves to training.
 
-    A `plain` rule, like one for ideal people, has only the caps that the spec states.
+    A `plain` rule, like one for ideal people, has only the caps and trends that the spec states.
     """
     spec, census = population.spec, population.census
     if not census.rows.all():
@@ -69,12 +70,15 @@ def trainable_spec(population: Population, settings: Settings, plain: bool = Fal
     check_class_weight(settings.class_weight, spec, census.label_keys)
     if settings.responsive_share is not None:
         spec = spec.replace(responsive_share=settings.responsive_share)
+    plain = plain or settings.response == "ideal"
+    if not plain:
+        spec = population.sample.apply(partial(with_trends, spec, census, population.summaries))
     if any(feature.bins == "auto" for feature in spec.features.values()):
         spec = population.sample.apply(partial(with_bins, spec, census))
     spec = without_empty_states(spec, population)
     rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)
     spec = with_valid_ranges(spec, population.summaries, rows, unbounded_features(settings.response, spec))
-    return spec if plain or settings.response == "ideal" else with_caps(spec, population.summaries)
+    return spec if plain else with_caps(spec, population.summaries)
 
 
 def _solve_on_sample(spec: Spec, census: Census, settings: Settings, sample: Sample) -> Solution:

@@ -173,7 +173,7 @@ def _needs_order(name: str, spec: Spec) -> bool:
     """Whether the spec says of a number what only ordered categories can keep."""
     feature, leaves = spec.features[name], (test for own in spec.knockouts() for test in tests(own))
     compared = any(isinstance(test, Inequality) and name in test.new for test in leaves)
-    return compared or feature.direction in ("up", "down") or feature.monotone is not None
+    return compared or feature.direction in ("up", "down") or bool(feature.monotone)
 
 
 def _in_order_of_size(name: str, levels: list[Level]) -> list[Level]:

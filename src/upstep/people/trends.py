@@ -1,0 +1,31 @@
+"""Which way a feature goes with the label, on its own. Only ranks count, so outliers and units do not."""
+
+from typing import Literal
+
+import numpy as np
+
+CLEAR = 2.0  # standard errors. Where chance passes this, a weight only loses a sign that it has no use for
+CLEAR_TURN = 3.0  # standard errors, since several ends are tried
+ENDS = (0.01, 0.03, 0.1, 0.25)  # shares of the people, from the lowest or the highest value
+
+
+def trend(values: np.ndarray, favorable: np.ndarray, people: np.ndarray) -> Literal["up", "down"] | None:
+    """Return the way in which ordinary values clearly get better. `people` is what each row is worth.
+
+    A U shape has no such way: those at one end are clearly on the wrong side of everyone's rate.
+    """
+    if not len(values) or favorable.all() or not favorable.any():
+        return None
+    places = np.unique(values, return_inverse=True)[1]
+    good, everyone = np.bincount(places, people * favorable), np.bincount(places, people)
+    total, rate = everyone.sum(), good.sum() / everyone.sum()
+    surplus, variance = good - rate * everyone, rate * (1 - rate) * everyone
+    ranks = np.cumsum(everyone) - everyone / 2 - total / 2
+    if abs(lean := surplus @ ranks) <= CLEAR * np.sqrt(variance @ ranks**2):  # Mann and Whitney's test
+        return None
+    for inward in (1, -1):
+        size, excess, noise = np.cumsum(np.array([everyone, surplus, variance])[:, ::inward], axis=1)
+        ends = size.searchsorted(np.multiply(ENDS, total))
+        if (inward * np.sign(lean) * excess[ends] > CLEAR_TURN * np.sqrt(noise[ends])).any():
+            return None
+    return "up" if lean > 0 else "down"
