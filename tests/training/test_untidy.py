@@ -131,6 +131,13 @@ def test_only_a_step_that_cannot_meet_a_cap_passes_it(start, new):
     assert policy.respond(np.array([[start]]), budget=np.inf).tolist() == [[new]]
 
 
+def test_training_tells_apart_people_who_differ_only_past_a_cap():
+    debt = np.tile([0, 1, 2, 3, 4, 5, 6, 40, 80], 40)
+    X = pd.DataFrame({"Debt": debt, "good": (debt < 3) * 1})
+    model = StrategicClassifier(spec_of(["Debt"], Debt={"cap": [0, 4], "unit_change": 1})).fit(X)
+    assert model.objective_ == pytest.approx(model.policy_.evaluate(X, class_weight="balanced").objective)
+
+
 def test_shares_that_sum_to_one_get_no_weight():
     shares = np.random.default_rng(0).dirichlet([1, 1, 1], ROWS)
     X = debts().assign(Total=shares[:, 0] + shares[:, 1] + shares[:, 2])
@@ -168,7 +175,7 @@ def test_neither_of_two_debts_is_raised_unless_the_spec_allows_it(name, keys):
     X = two_debts()
 
     def raised(**more):
-        policy = fitted(spec_of(["Use", name], **{name: keys | more}), X)
+        policy = fitted(spec_of(["Use", name], **{name: keys | more}).replace(budget=0.1), X)
         old, new = (
             own.replace({"low": 0, "mid": 1, "high": 2}) for own in (X, policy.respond(X, budget=np.inf))
         )

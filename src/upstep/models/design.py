@@ -8,7 +8,6 @@ from upstep.models.scorecard import Scorecard, Slots
 from upstep.people.encode import People
 from upstep.people.survey import Moments, measure_column
 from upstep.spec import Role
-from upstep.spec.feature import UNBOUNDED
 
 INDICATOR = 2.0  # an even split then varies as a standardised number does, and a rare level is shrunk more
 
@@ -98,12 +97,24 @@ class Design:
             matrix[block.span] = self.encode(block, values[:, block.column]).T
         return matrix
 
+    def overshoots(self, values: np.ndarray) -> list[np.ndarray]:
+        """Return how far people stand past the cap of each feature that can move, which Z does not show."""
+        features = self.slots.features
+        blocks = [
+            b for b in self.blocks if b.deviation and features[b.column].capped and features[b.column].movable
+        ]
+        past = (
+            (values[:, b.column] - features[b.column].within_cap(values[:, b.column])) / b.deviation
+            for b in blocks
+        )
+        return [np.nan_to_num(own).clip(-1e30, 1e30).astype(np.float32) for own in past]
+
     def encode(self, block: Block, values: np.ndarray) -> np.ndarray:
         """Return one feature's coordinates for some of its values, with shape (values, coordinates)."""
         found = self.slots.find(block.column, values)
         codes = block.codes.astype(np.float32)[found]
         if block.deviation:
-            amounts = np.clip(values, *self.slots.features[block.column].cap or UNBOUNDED)
+            amounts = self.slots.features[block.column].within_cap(values)
             codes[:, 0] = np.where(found == 0, (amounts - block.mean) / block.deviation, 0)
         return codes
 

@@ -129,6 +129,9 @@ class Feature(Document):
             most if self.max is None else min(self.max, most),
         )
 
+    def within_cap(self, values: np.ndarray) -> np.ndarray:
+        return values.clip(*self.cap) if self.cap else values
+
     def in_state(self, values: np.ndarray) -> np.ndarray:
         """Flag the values that are missing or a special code."""
         states = np.isnan(values)

@@ -60,7 +60,7 @@ class Trainer:
         self.criterion = Criterion(
             settings, design, response := make_response(settings.response, design.slots)
         )
-        self.people, matrix = _in_standard_order(sample, design.matrix(sample.values))
+        self.people, matrix = _in_standard_order(sample, design)
         totals = np.bincount(self.people.favorable, self.people.weights, 2)
         self.class_factors = self.criterion.class_factors(self.people)
         self.observations = observations(census, sample, self.class_factors * totals)
@@ -178,12 +178,14 @@ class Trainer:
         return Candidate(problem, margins, criterion.count(scan, self.class_factors), smoothed)
 
 
-def _in_standard_order(people: People, matrix: np.ndarray) -> tuple[People, np.ndarray]:
+def _in_standard_order(people: People, design: Design) -> tuple[People, np.ndarray]:
     """Sort rows by their contents and merge equal ones, so that order and repetition cannot matter."""
-    mixers = (scramble(np.arange(len(matrix))) * 2.0**64).astype(np.uint64) | np.uint64(1)
+    matrix = design.matrix(people.values)
+    contents = [*matrix, *design.overshoots(people.values)]
+    mixers = (scramble(np.arange(len(contents))) * 2.0**64).astype(np.uint64) | np.uint64(1)
     keys = people.favorable.astype(np.uint64)
-    for row, mixer in zip(matrix.view(np.uint32), mixers, strict=True):
-        keys += row * mixer
+    for row, mixer in zip(contents, mixers, strict=True):
+        keys += row.view(np.uint32) * mixer
     for column in people.groups.values():
         keys = keys * np.uint64(1_000_003) + group_codes(column)[1].astype(np.uint64)
     order = np.argsort(keys)

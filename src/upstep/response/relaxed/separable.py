@@ -110,7 +110,7 @@ def _room_on_slope(shift: Shift, values: np.ndarray) -> np.ndarray:
     room = shift.room(values)
     if not shift.feature.cap:
         return room
-    (low, high), start = shift.feature.cap, np.clip(values, *shift.feature.cap)
+    (low, high), start = shift.feature.cap, shift.feature.within_cap(values)
     flat = np.abs(values - start)
     on_slope = np.fmin(room - flat, [start - low, high - start])
     return np.where(flat < shift.limits.unit, np.maximum(on_slope, 0), 0)
