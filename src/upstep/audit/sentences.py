@@ -9,6 +9,7 @@ from upstep.models.scorecard import as_scorecard
 from upstep.policy.policy import Policy
 from upstep.response.actions import Action, ActionSet, Jump, Shift
 from upstep.spec import Feature, show
+from upstep.spec.feature import BLANK
 
 NOTHING_ACTIONABLE = (
     "Nothing is actionable: nobody can move, so this is an ordinary classifier and denied people get no "
@@ -57,7 +58,12 @@ def _describe(feature: Feature, actions: list[Action], follows: bool, budget: fl
         parts.append(f"the score is flat {flat}")
     if feature.monotone:
         parts.append(f"the score can only {'rise' if feature.monotone == 'up' else 'fall'} with it")
-    if states := ["missing"] * bool(feature.missing) + [show(code) for code in feature.special]:
+    for end, pinned in (("best", feature.best), ("worst", feature.worst)):
+        parts += [f"{show(state)} scores as its {end} value" for state in pinned]
+    states = [
+        show(own) for own in (*[BLANK] * bool(feature.missing), *feature.special) if own not in feature.pins
+    ]
+    if states:
         parts.append(
             f"{' and '.join(states)} {'is a state of its' if len(states) == 1 else 'are states of their'} own"
         )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from upstep.models.pins import with_pins
 from upstep.models.scorecard import Scorecard, Slots
 from upstep.people.encode import People
 from upstep.people.survey import Moments, measure_column
@@ -24,7 +25,7 @@ class Block:
 
 
 class Design:
-    """Maps parameters θ to a scorecard, and rows to a matrix Z, such that score = θᵀZ + offset.
+    """Maps parameters θ to a scorecard, and rows to a matrix Z, such that score = θᵀZ + offset, but for pins.
 
     Z is rounded to single precision. That halves the memory, and it wipes out the last-digit differences
     that a change of units leaves, which an optimiser would magnify.
@@ -129,8 +130,7 @@ class Design:
                 table -= level
                 table[0], offset = slope, offset + level
             weights[self.slots.of(block.column)] = table + 0.0
-        weights.flags.writeable = False
-        return Scorecard(self.slots, weights, float(offset))
+        return with_pins(Scorecard(self.slots, weights, float(offset)))
 
     def of_role(self, role: Role) -> np.ndarray:
         """Flag the coordinates of the features with a role."""

@@ -33,6 +33,7 @@ class Slots:
         self.size = int(self.starts[-1])
         self.tabled = [j for j, feature in enumerate(self.features) if sizes[j] > 1 or not feature.linear]
         self.capped = [j for j, feature in enumerate(self.features) if feature.capped]
+        self.pinned = [j for j, feature in enumerate(self.features) if feature.pins]
         self._caps = np.transpose([feature.cap or UNBOUNDED for feature in self.features])[..., None]
 
     def within_caps(self, values: np.ndarray) -> np.ndarray:

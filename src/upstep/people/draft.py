@@ -179,6 +179,9 @@ def _describe(name: str, column: pl.Series, favorable: np.ndarray, complete: boo
     lines = [f"# {missing:.1%} missing, which gets a weight of its own"] if missing else []
     if codes := guesses.special_codes(values[ordinary]):
         lines.append(f"special = {_toml(codes)}  # these look like codes, not amounts")
+        lines.append(
+            f"# worst = {_toml(codes)}  # or best: to score a code as that value, and not by its rows"
+        )
         ordinary &= ~np.isin(values, codes)
     values, favorable = values[ordinary], favorable[ordinary]
     if not len(values):

@@ -13,7 +13,9 @@ from upstep.spec.names import Level, match_key
 
 Role = Literal["improvable", "manipulable", "unactionable"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Code = int | FiniteFloat | str
 
+BLANK = "missing"  # among the pinned states
 NUMERIC_KEYS = ("min", "max", "step", "bins", "valid", "cap")
 UNBOUNDED = (-math.inf, math.inf)
 
@@ -35,7 +37,9 @@ class Feature(Document):
     other: Level | None = None
     ordered: bool = False
     switch_cost: Positive | dict[str, dict[str, Positive]] | None = None
-    special: tuple[int | FiniteFloat | str, ...] = ()
+    special: tuple[Code, ...] = ()
+    best: tuple[Code, ...] = ()
+    worst: tuple[Code, ...] = ()
     untrained: tuple[FiniteFloat, ...] = ()
     missing: bool | None = None
     disclose_cost: Positive | None = None
@@ -84,6 +88,11 @@ class Feature(Document):
         return tuple(float(self.position(code) if self.categorical else code) for code in self.special)
 
     @property
+    def pins(self) -> tuple[Code, ...]:
+        """The codes, and perhaps the blank, that score as its best or worst real value."""
+        return self.best + self.worst
+
+    @property
     def edges(self) -> tuple[float, ...]:
         """The upper ends of all bins but the last. A bin includes its upper end."""
         return self.bins if isinstance(self.bins, tuple) else ()
@@ -97,6 +106,12 @@ class Feature(Document):
     def capped(self) -> bool:
         """Whether its line goes flat at either end."""
         return self.cap not in (None, UNBOUNDED)
+
+    @property
+    def line_ends(self) -> tuple[float, float]:
+        """The least and the greatest amount that its slope multiplies."""
+        low, high = self.within_cap(np.array(self.valid or UNBOUNDED)).tolist()
+        return low, high
 
     @property
     def yes_no(self) -> bool:
@@ -128,6 +143,11 @@ class Feature(Document):
             least if self.min is None else max(self.min, least),
             most if self.max is None else min(self.max, most),
         )
+
+    def encoded(self, states: tuple[Code, ...]) -> np.ndarray:
+        """Return special codes, or the blank, as arrays hold them."""
+        codes = dict(zip(map(match_key, self.special), self.codes, strict=True))
+        return np.array([codes.get(match_key(state), np.nan) for state in states])
 
     def within_cap(self, values: np.ndarray) -> np.ndarray:
         return values.clip(*self.cap) if self.cap else values
@@ -189,7 +209,22 @@ class Feature(Document):
             self._check_categories()
         else:
             self._check_numbers()
+        if self.pins:
+            self._check_pins()
         return self
+
+    def _check_pins(self) -> None:
+        if BLANK in self.pins and self.missing is False:
+            raise ValueError("best or worst pins the blank, but missing = false")
+        for state in self.pins:
+            if state != BLANK and match_key(state) not in map(match_key, self.special):
+                raise ValueError(f'best and worst take "{BLANK}" and the codes in special, but not {state!r}')
+        if len(set(map(match_key, self.pins))) < len(self.pins):
+            raise ValueError(f"best and worst list a state twice: {list(self.pins)}")
+        if set(self.pins) & set(self.untrained):
+            raise ValueError("a code cannot be both pinned and untrained")
+        if 0 < len(self.levels) == len(self.special):
+            raise ValueError("best and worst need a category that is not a special code")
 
     def _check_numbers(self) -> None:
         low = -math.inf if self.min is None else self.min

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from upstep.errors import SpecError
-from upstep.spec.feature import Feature
+from upstep.spec.feature import BLANK, Feature
 from upstep.spec.privacy import ColumnSummary
 from upstep.spec.spec import Spec
 
@@ -31,7 +31,9 @@ def _resolved_keys(
 ) -> dict[str, Any]:
     keys: dict[str, Any] = {"most_change": None}
     if feature.missing is None:
-        keys["missing"] = feature.changes_state or bool(summary and summary.has_missing)
+        keys["missing"] = (
+            feature.changes_state or BLANK in feature.pins or bool(summary and summary.has_missing)
+        )
     unit = feature.most_change / budget if feature.most_change and budget else feature.unit_change
     ease = MANIPULATION_EASE if feature.role == "manipulable" else 1.0
     if feature.categorical:

@@ -78,7 +78,7 @@ def trainable_spec(population: Population, settings: Settings, plain: bool = Fal
     spec = without_empty_states(spec, population)
     rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)
     spec = with_valid_ranges(spec, population.summaries, rows, unbounded_features(settings.response, spec))
-    return spec if plain else with_caps(spec, population.summaries)
+    return with_caps(spec, population.summaries, plain)
 
 
 def _solve_on_sample(spec: Spec, census: Census, settings: Settings, sample: Sample) -> Solution:

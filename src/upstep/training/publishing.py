@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from upstep.models.pins import with_pins
 from upstep.models.reference import describe_sample
 from upstep.models.scales import Calibration
 from upstep.models.scorecard import Scorecard
@@ -21,9 +22,7 @@ def publish(
     """Scale a score so that one point is one unit of log-odds, and record what serving needs."""
     slope, intercept = calibrate(card.score(sample.people.values), sample.people)
     scale = float(np.clip(slope, 0.01, 100))
-    weights = card.weights * scale
-    weights.flags.writeable = False
-    card = Scorecard(card.slots, weights, card.intercept * scale)
+    card = with_pins(Scorecard(card.slots, card.weights * scale, card.intercept * scale))  # to the last bit
     calibration = Calibration(slope=slope / scale, intercept=intercept)
     reference = describe_sample(card, sample, census)
     made = record(method, asdict(settings) | {"class_weight": settings.class_weight or "none"}, census)

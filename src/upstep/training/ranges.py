@@ -5,6 +5,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from upstep.errors import SpecError
 from upstep.people.encode import People
 from upstep.people.population import Population
 from upstep.spec import ColumnSummary, Feature, Spec, resolve
@@ -28,14 +29,21 @@ def with_valid_ranges(
     return resolve(spec.replace_features(changes), None)  # which keeps moves within the ranges
 
 
-def with_caps(spec: Spec, summaries: dict[str, ColumnSummary]) -> Spec:
-    """Cap each line that states no cap, but not at an end beyond which no value is valid."""
+def with_caps(spec: Spec, summaries: dict[str, ColumnSummary], plain: bool) -> Spec:
+    """Cap each line that states no cap, but not at an end beyond which no value is valid.
+
+    `plain` lines stay as they are, unless a pin needs them to have a best and a worst value.
+    """
     changes: dict[str, dict[str, Any]] = {}
     for name, feature in spec.features.items():
-        (low, high), (least, most) = summaries[name].cap, feature.valid or UNBOUNDED
-        if feature.linear and feature.cap is None and summaries[name].deviation and low < high:
+        if not (feature.linear and summaries[name].deviation) or (plain and not feature.pins):
+            continue
+        if feature.cap is None:
+            (low, high), (least, most) = summaries[name].cap, feature.valid or UNBOUNDED
             cap = (low if low > least else -math.inf, high if high < most else math.inf)
             changes[name] = {"cap": None if cap == UNBOUNDED else cap}
+        elif feature.pins and not all(map(math.isfinite, feature.line_ends)):
+            raise SpecError(f"{name} has a pinned state, so its line must end. State a finite cap, or none.")
     return spec.replace_features(changes)
 
 
@@ -45,7 +53,9 @@ def without_empty_states(spec: Spec, population: Population) -> Spec:
         (column, state)
         for column, feature in enumerate(spec.features.values())
         for state in (
-            (len(feature.levels) - 1.0,) * _ends_in_pool(feature) if feature.categorical else feature.codes
+            (len(feature.levels) - 1.0,) * _ends_in_pool(feature)
+            if feature.categorical
+            else [code for code in feature.codes if code not in feature.pins]
         )
     ]
     if states:

@@ -170,7 +170,7 @@ class Trainer:
             margins = criterion.margins(theta, self.people)
             cuts = criterion.exact_cuts(margins)
         else:
-            scores = theta.astype(np.float32) @ self.batch.matrix
+            scores = None if self.design.slots.pinned else theta.astype(np.float32) @ self.batch.matrix
             margins = criterion.margins(theta, self.people, scores, RANKING_GAP, self.batch.deal)
             cuts = even_cuts(margins, criterion.deciding)
         scan = Scan(self.people, theta, margins, cuts)

@@ -94,6 +94,7 @@ def fit_term(name: str, term: Term, seen: Seen) -> tuple[dict[str, Any], list[fl
             term = Term(0.0, missing=missing)
     is_number = term.slope is not None or term.bins
     keys, weights = (_numbers if is_number else _categories)(name, term, seen)
+    keys |= {"best": (), "worst": ()}  # the source has scored these already
     blank = [] if term.missing is None else [term.missing]
     return keys | {"missing": bool(blank)}, weights + blank
 
