@@ -142,7 +142,7 @@ def test_what_could_not_alarm_is_not_passed(upstep, folder, loans):
 
 def test_a_reference_too_small_for_edges_tests_nothing():
     result = monitor(watching(list(range(12))), with_column([1e6] * 500, 1))
-    assert (result.verdict, result.untested) == ("inconclusive", ["x", "own", "bunching"])
+    assert (result.verdict, result.untested) == ("inconclusive", ["x", "own", "the score", "bunching"])
 
 
 def test_referrals_set_the_exit_status(upstep, folder, loans):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from upstep.audit.performance import merged, tally
+from upstep.audit.periods import Periods
 from upstep.files.part import Part
 from upstep.models.evidence import total, weigh
 from upstep.models.reference import Reference, count_bands, count_cells
@@ -27,6 +29,8 @@ class BatchCounts:
     refused: np.ndarray  # for each feature, the rows with a value that it does not take
     admitted: list[np.ndarray]  # for each feature, its cells
     bystanders: list[np.ndarray]  # the same, of the rows that were referred for another feature's value
+    tally: pl.DataFrame  # of the admitted
+    label_keys: frozenset[str]
 
     def __add__(self, other: "BatchCounts") -> "BatchCounts":
         return BatchCounts(
@@ -37,6 +41,8 @@ class BatchCounts:
             self.refused + other.refused,
             list(map(np.add, self.admitted, other.admitted)),
             list(map(np.add, self.bystanders, other.bystanders)),
+            merged(self.tally, other.tally),
+            self.label_keys | other.label_keys,
         )
 
 
@@ -59,7 +65,7 @@ class _SortedFaults(Faults):
             self.refused[column][rows] = True
 
 
-def count_batch(game: Game, reference: Reference, part: Part) -> BatchCounts:
+def count_batch(game: Game, reference: Reference, periods: Periods | None, part: Part) -> BatchCounts:
     spec, faults = game.spec, _SortedFaults(part, game.spec)
     weights, unweighable = _weights(spec, part)
     faults.add(IMPOSSIBLE, spec.weight, unweighable, "it is not a weight of zero or more")
@@ -89,14 +95,18 @@ def count_batch(game: Game, reference: Reference, part: Part) -> BatchCounts:
         refused.append(total(flags, weights_of(suspects)))
         rows = suspects[~flags]
         bystanders.append(count_cells(feature, edges, values[rows, column], weights_of(rows)))
+    scores, (labels, label_keys) = game.model.score(kept_values), game.encoder.outcomes(part)
+    places = periods.of(part) if periods else np.zeros(part.rows, np.int64)
     return BatchCounts(
         referrals,
         unread_referrals,
         np.column_stack([total(outcomes == own, weighed) for own in (ADMITTED, BAD_VALUE, KNOCK_OUT)]),
-        count_bands(reference.band_tops, game.model.score(kept_values), kept_weights),
+        count_bands(reference.band_tops, scores, kept_weights),
         np.column_stack(refused),
         admitted,
         bystanders,
+        tally(reference, scores, labels[kept], places[kept], kept_weights),
+        label_keys,
     )
 
 

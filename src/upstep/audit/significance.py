@@ -1,6 +1,9 @@
 """Tests of whether two samples differ, which hold their level however few people a cell has."""
 
+from typing import NamedTuple
+
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, gammaln
 
@@ -10,6 +13,44 @@ PEARSON_CELL = 10  # the people that Pearson's test must expect in each cell of 
 SURE_CATEGORY = 25  # one that is expected this often in the reference was not named or pooled by luck
 PRIOR_PEOPLE = 2  # added to each sample, spread as both are together, so that an empty cell has a finite PSI
 TERMS = np.arange(64)  # of a tail, added at a time
+# A rise in a share matters once it is by a fifth of what the share was, or by two points.
+RISE_RATIO, RISE_POINTS = 1.2, 0.02
+
+
+class Outcome(NamedTuple):
+    """Of one test. A significant change is an alarm if it matters, and else `minor`."""
+
+    p_value: float | None
+    alarm: bool | None
+    tested: bool
+    minor: bool | None
+
+    def cells(self, word: str) -> list[str]:
+        if not self.tested:
+            return ["–", "not tested"]
+        return [f"{self.p_value:.2g}", word if self.alarm else "minor" if self.minor else ""]
+
+
+UNTESTED = Outcome(None, None, False, None)
+OUTCOME = dict(zip(Outcome._fields, (pl.Float64, pl.Boolean, pl.Boolean, pl.Boolean), strict=True))
+
+
+def judge(p_value: float, least: float, level: float, matters: bool) -> Outcome:
+    """Judge a p-value, given the least that a batch of this size could have had."""
+    if not min(p_value, least) < level:
+        return UNTESTED
+    significant = bool(p_value < level)
+    return Outcome(float(p_value), significant and bool(matters), True, significant and not matters)
+
+
+def judge_rise(before: float, of_before: float, now: float, of_now: float, level: float) -> Outcome:
+    """Judge a rise from one share to another, each of so many people."""
+    p_value, least = rise(before * of_before, of_before, [now * of_now, of_now], of_now)
+    return judge(p_value, least, level, rise_matters(before, now))
+
+
+def rise_matters(before: float, now: float) -> bool:
+    return now >= min(RISE_RATIO * before, before + RISE_POINTS)
 
 
 def rise(before: ArrayLike, of_before: float, now: ArrayLike, of_now: float) -> np.ndarray:

@@ -174,25 +174,46 @@ def monitor(
     data: Data,
     /,
     *,
+    period: str | None = None,
+    every: Literal["day", "week", "month", "quarter", "year"] | None = None,
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None,
     false_alarm_rate: float = 0.01,
+    least_psi: float = 0.1,
     fail_on_alarm: bool = False,
     json: Json = False,
     scheduler: Scheduler = None,
     reading: Reading = None,
 ) -> int:
-    """Test a new batch for drift, a jump in referrals, and bunching just above the threshold.
+    """Test a new batch for drift, more referrals, bunching at the threshold and, given labels, more bads.
 
     Parameters
     ----------
+    period
+        A column of dates, or of the names of periods, by which to show performance.
+    every
+        How long a period of dates is. By default a month, or longer if that makes over 36 of them.
+    date_order
+        The order of day, month and year, where the dates leave it open.
     false_alarm_rate
         How often an unchanged population may raise any alarm.
+    least_psi
+        The population stability index from which significant drift is an alarm.
     fail_on_alarm
         Exit with status 3 if there is an alarm.
     """
     from upstep import monitor
 
     with cluster(scheduler) as client:
-        result = monitor(load(model), source(data, reading), false_alarm_rate=false_alarm_rate, client=client)
+        result = monitor(
+            load(model),
+            source(data, reading),
+            period=period,
+            every=every,
+            date_order=date_order,
+            false_alarm_rate=false_alarm_rate,
+            least_psi=least_psi,
+            client=client,
+        )
     say_json(result.to_dict()) if json else show(result.grids())
     return ALARM_STATUS if result.alarm and fail_on_alarm else 0
 

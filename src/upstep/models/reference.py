@@ -9,7 +9,8 @@ from pydantic import Field, FiniteFloat, NonNegativeInt
 from upstep.errors import ModelError
 from upstep.models.evidence import are_counts, effective_counts, total, weigh
 from upstep.models.interface import Model
-from upstep.people.encode import People
+from upstep.models.performance import Performance, Share, measure_performance
+from upstep.people.encode import People, take
 from upstep.people.population import Census, Sample, classes_and_weights
 from upstep.spec import Feature, Spec
 from upstep.spec.document import Document
@@ -18,19 +19,22 @@ from upstep.spec.privacy import FEWEST_ROWS, blurred
 ReasonMethod = Literal["cutoff", "all"]
 # People. Those of weighted rows are scaled to the size of a plain sample that would be as sure.
 Count = NonNegativeInt | Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 NEAR_CUTOFF = 0.1  # the lowest tenth of the approved count as "at or slightly above" the cutoff
 BANDS = (0.02, 0.1, 0.3)  # shares of the approved in which monitoring looks for bunching
 DECILES = np.linspace(0.1, 0.9, 9)
+SCORE = Feature(role="unactionable", missing=False)  # for monitoring, the score is one more number
 FEWEST_AVERAGED = 3  # people in a mean, which would otherwise give away their values
 
 
-class Profile(Document):
-    """One feature among the reference rows."""
-
+class Cells(Document):
     edges: tuple[FiniteFloat, ...]
     counts: tuple[Count, ...]  # by decile or category, then special codes, then missing
+
+
+class Profile(Cells):
+    """One feature among the reference rows."""
+
     mean_term: FiniteFloat
     cutoff_term: FiniteFloat
 
@@ -53,6 +57,15 @@ class Reference(Document):
     features: dict[str, Profile]
     referred: Referred | None = None  # None if that is unknown
     counted: bool = False  # whether the weights were counts of people
+    scores: Cells | None = None
+    performance: Performance | None = None  # None if the rows had no labels
+
+    def score_cells(self) -> Cells:
+        """Return the scores by decile. Format 1 has only the denied, the bands and the rest."""
+        below = np.array([0, 0, *self.band_counts, self.approved, self.approved], float)
+        below[1:] += self.rows - self.approved
+        edges = (np.nextafter(0, -1), *self.band_tops)
+        return self.scores or Cells(edges=edges, counts=_written(np.diff(below)))
 
 
 def describe_sample(model: Model, sample: Sample, census: Census | None = None) -> Reference:
@@ -60,8 +73,8 @@ def describe_sample(model: Model, sample: Sample, census: Census | None = None) 
     people = sample.people
     ones = census is not None and census.whole_weights and np.array_equal(census.weight, census.rows)
     if ones or not len(people.weights) or not np.ptp(people.weights):
-        values = people.values if sample.plain.all() else people.values[sample.plain]
-        counted, weighed = False, None
+        people = people if sample.plain.all() else take(people, sample.plain)
+        values, counted, weighed = people.values, False, None
     else:
         values, counted = people.values, are_counts(people)
         weighed = weigh(values, people.weights, counted)
@@ -87,14 +100,21 @@ def describe_sample(model: Model, sample: Sample, census: Census | None = None) 
     tops = tops[tops >= 0]
     bands = effective_counts(count_bands(tuple(tops), scores, weighed))
     rows, approved, *band_counts = _written(np.r_[bands.sum(), bands[1:].sum(), np.cumsum(bands[1:-1])])
+    deciles = _edges(everyone)
+    labels = people.favorable if len(people.favorable) else people.outcomes
+    performance = measure_performance(scores, labels, weighed) if len(labels) else None
     return Reference(
         rows=rows,
         approved=approved,
         band_tops=tuple(tops.tolist()),
         band_counts=tuple(band_counts),
         features=profiles,
-        referred=None if census is None else _referred(model.spec, census, people),
+        referred=None if census is None else _referred(model.spec, census, sample.people),
         counted=counted,
+        scores=Cells(
+            edges=deciles, counts=_written(effective_counts(count_cells(SCORE, deciles, scores, weighed)))
+        ),
+        performance=performance if performance and performance.auc is not None else None,
     )
 
 
@@ -127,8 +147,9 @@ def check_reference(reference: Reference, model: Model) -> None:
         raise ModelError("its reference does not have one count for each band of scores")
     if not reference.rows or max([reference.approved, *reference.band_counts]) > reference.rows:
         raise ModelError("its reference has no rows, or fewer than it approves")
-    for name, profile in reference.features.items():
-        cells = count_cells(model.spec.features[name], profile.edges, np.empty(0)).shape[1]
+    profiles = [(name, model.spec.features[name], own) for name, own in reference.features.items()]
+    for name, feature, profile in [*profiles, ("the score", SCORE, reference.score_cells())]:
+        cells = count_cells(feature, profile.edges, np.empty(0)).shape[1]
         if len(profile.counts) != cells or not any(profile.counts):
             raise ModelError(f"the reference counts of {name} do not fit its edges or categories")
 

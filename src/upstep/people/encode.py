@@ -14,7 +14,7 @@ from upstep.files.part import Part, naming
 from upstep.forks import check_threads
 from upstep.people.hashing import hash_rows
 from upstep.people.knockouts import meets
-from upstep.people.labels import is_favorable, label_key, loose_key
+from upstep.people.labels import doubt_of_labels, is_favorable, label_key, loose_key
 from upstep.people.referrals import (
     IMPOSSIBLE,
     KNOCKED_OUT,
@@ -60,6 +60,8 @@ class People:
     problems: Problems = NO_PROBLEMS
     referrals: Referrals = field(default_factory=Referrals)
     places: np.ndarray | None = None  # where each row stood in its part, once some are taken out
+    # Of rows that need no labels: 1 if favorable, 0 if not, and NaN if that is not known.
+    outcomes: np.ndarray = field(default_factory=lambda: np.empty(0))
     referred_hash: int = 0  # of the referred rows as they were read, if they have labels
 
     def __len__(self) -> int:
@@ -85,6 +87,7 @@ def take(people: People, rows: np.ndarray | slice) -> People:
         people.label_keys,
         {name: column[rows] for name, column in people.groups.items()},
         None if people.ids is None else people.ids[rows],
+        outcomes=people.outcomes[rows] if len(people.outcomes) else people.outcomes,
     )
 
 
@@ -137,14 +140,14 @@ class Encoder:
             values, part.first_row, favorable, weights, ids=ids, problems=problems, referrals=referrals
         )
         if not labelled:
-            return people
+            return replace(people, outcomes=self._sure_outcomes(part)) if weighted else people
         labels = part.text(self._label(part))
         if len(problems.rows):
             labels = labels.filter(problems.column(part.rows).is_null())
         return replace(
             people,
             referred_hash=referred_hash,
-            label_keys=frozenset(map(label_key, labels.unique().head(1000))),
+            label_keys=_label_keys(labels),
             groups={name: _group_names(part, name) for name in spec.groups if name in part.columns},
         )
 
@@ -167,6 +170,18 @@ class Encoder:
     def admit(self, part: Part, labelled: bool = False, weighted: bool = False) -> People:
         """Encode the rows that are not referred."""
         return admitted(self(part, labelled, weighted))
+
+    def outcomes(self, part: Part) -> tuple[np.ndarray, frozenset[str]]:
+        """Read labels that may be blank or absent, as in `People.outcomes`. Return the distinct ones too."""
+        label, favorable = self._label(part), self.spec.favorable
+        if favorable is None or label not in part.columns:
+            return np.full(part.rows, np.nan), frozenset()
+        outcomes = _map_distinct(part, label, lambda cell: is_favorable(cell, favorable))
+        return outcomes, _label_keys(part.text(label).filter(~np.isnan(outcomes)))
+
+    def _sure_outcomes(self, part: Part) -> np.ndarray:
+        outcomes, keys = self.outcomes(part)
+        return outcomes if doubt_of_labels(self.spec, keys) is None else np.full(part.rows, np.nan)
 
     def _values(self, part: Part, faults: Faults) -> np.ndarray:
         features = self.spec.features
@@ -242,6 +257,10 @@ def are_weights(values: np.ndarray) -> np.ndarray:
 def takes_words(feature: Feature) -> bool:
     """Whether yes, no, true and false stand for 1 and 0. Among amounts, a stray "n" or FALSE is no zero."""
     return feature.max is None or feature.max <= 1
+
+
+def _label_keys(labels: pl.Series) -> frozenset[str]:
+    return frozenset(map(label_key, labels.unique().head(1000)))
 
 
 def _ends(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -65,16 +65,22 @@ def is_favorable(label: object, favorable: object) -> bool | None:
 
 def check_labels(spec: Spec, keys: Collection[str]) -> None:
     """Refuse labels among which a single favorable value leaves doubt."""
+    if doubt := doubt_of_labels(spec, keys):
+        raise DataError(doubt)
+
+
+def doubt_of_labels(spec: Spec, keys: Collection[str]) -> str | None:
     if isinstance(spec.favorable, tuple) or is_comparison(spec.favorable):
-        return
+        return None
     if len(keys) > 2:
-        raise DataError(
+        return (
             f"Only binary classification is supported, but the label has {len(keys):,} classes: "
             f"{listing(sorted(keys))}. Leave a label blank if it is not known. To count the rest as "
             f'unfavorable, write favorable = [{json.dumps(spec.favorable)}], or a comparison such as ">= 10".'
         )
     if len(keys) == 2 and label_key(spec.favorable) not in keys:
-        raise DataError(f"favorable is {spec.favorable!r}, but the labels are {listing(sorted(keys))}.")
+        return f"favorable is {spec.favorable!r}, but the labels are {listing(sorted(keys))}."
+    return None
 
 
 def check_class_weight(class_weight: ClassWeight, spec: Spec, keys: Collection[str]) -> None:

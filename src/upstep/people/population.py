@@ -104,6 +104,7 @@ def join(parts: list[People]) -> People:
         None
         if first.ids is None
         else pl.concat([part.ids.cast(pl.String) for part in parts if part.ids is not None]),
+        outcomes=np.concatenate([part.outcomes for part in parts]),
     )
 
 

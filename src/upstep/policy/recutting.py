@@ -21,7 +21,7 @@ NOTABLE_MISS = 0.005  # of an approval rate
 
 def load_applicants(spec: Spec, X: Any, sample_weight: Any, client: Any) -> Population:
     """Read a table that needs no labels, for a spec that is already settled."""
-    table = open_table(X, Columns.of(spec, (), [spec.weight]), {WEIGHT: sample_weight}, client)
+    table = open_table(X, Columns.of(spec, (), [spec.weight, spec.label]), {WEIGHT: sample_weight}, client)
     population = summarise(table.derive(partial(Encoder(spec).admit, weighted=True)), spec)
     population.census.referrals.warn("left out")
     return population

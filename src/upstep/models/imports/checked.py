@@ -122,7 +122,7 @@ def _card(coef: Any, intercept: Any, spec: Spec, reference: Any) -> tuple[Scorec
     if reference is None:
         return make_scorecard(resolve(spec, None), coef, intercept), None
     population = load_population(
-        open_table(reference, Columns.of(spec, (), [spec.weight])), spec, labelled=False
+        open_table(reference, Columns.of(spec, (), [spec.weight, spec.label])), spec, labelled=False
     )
     return make_scorecard(population.spec, coef, intercept), population
 
