@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from upstep.people.draft import draft_spec
     from upstep.people.read import read_table
     from upstep.policy.policy import Policy
+    from upstep.policy.rounding import round_points
     from upstep.spec import CostBlock, Feature, Knockout, Rule, Spec
     from upstep.training.frontier import frontier
     from upstep.training.goal import Goal
@@ -52,6 +53,7 @@ _HOMES = {
     ],
     "estimator": ["StrategicClassifier", "strategic_scorer"],
     "policy.policy": ["Policy"],
+    "policy.rounding": ["round_points"],
     "spec": ["CostBlock", "Feature", "Knockout", "Rule", "Spec"],
     "people.draft": ["draft_spec"],
     "files.options": ["ReadOptions", "Source"],
@@ -89,6 +91,7 @@ __all__ = [
     "monitor",
     "read_table",
     "report",
+    "round_points",
     "strategic_scorer",
     "verdict",
 ]

@@ -123,19 +123,25 @@ def export(
     /,
     *,
     out: Path,
+    whole_points: str | None = None,
     table: str = "applicants",
     dialect: Literal["sqlite", "duckdb", "postgres", "postgresql"] = "sqlite",
     reasons: Reasons = "cutoff",
     base_points: float = 600,
     base_odds: float = 50,
     double_odds: float = 20,
+    scheduler: Scheduler = None,
+    reading: Reading = None,
 ) -> None:
-    """Write the rule as a points table or as SQL.
+    """Write the rule as a points table or as SQL, or round it to whole points.
 
     Parameters
     ----------
     out
         Where to write: .sql for a query, or .csv, .tsv, .parquet or .xlsx for points.
+        With --whole-points, .json for the rounded model.
+    whole_points
+        Round to whole points, and count the decisions that this changes in this table of applicants.
     table
         The table that the query reads, such as applicants or risk.applicants.
     dialect
@@ -148,11 +154,24 @@ def export(
         The points that double the odds.
     """
     from upstep.files.write import write_table, write_text
+    from upstep.models.points import USUAL_SCALE
+    from upstep.policy.rounding import round_points
 
-    policy = load(model)
-    check_output(out, model)
-    if out.suffix.lower() == ".sql":
+    policy, scale, kind = load(model), (base_points, base_odds, double_odds), out.suffix.lower()
+    check_output(out, model, whole_points)
+    if whole_points:
+        with cluster(scheduler) as client:
+            rounding = round_points(policy, source(whole_points, reading), scale=scale, client=client)
+        policy, scale = rounding.policy, USUAL_SCALE
+        say(rounding)
+        if kind != ".json":
+            say(
+                f"{model} is not rounded. For decisions and advice by this card, use --out with a .json file."
+            )
+    if kind == ".json" and whole_points:
+        policy.save(out)
+    elif kind == ".sql":
         write_text(out, policy.to_sql(table, dialect=dialect, reasons=reasons))
     else:
-        write_table(out, [policy.points_table(base_points, base_odds, double_odds)])
+        write_table(out, [policy.points_table(*scale)])
     say(f"Wrote {out}.")

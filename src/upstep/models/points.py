@@ -35,7 +35,7 @@ def points_scale(odds: Calibration, imported: Points | None, asked: tuple[float,
     if imported is not None:
         if asked != USUAL_SCALE:
             raise UpstepError(
-                "this rule was imported in points, which it keeps: it has no odds to scale them by. "
+                "this rule was imported in points or rounded to them, and keeps those points. "
                 "Leave out the base points, the base odds and the points to double them."
             )
         return Scale(imported.cutoff, imported.sign)

@@ -14,7 +14,7 @@ class Calibration(Document):
 
 
 class Points(Document):
-    """The scale of an imported table. A total is `base` plus the points, and `cutoff` is a score of 0."""
+    """Of an imported or rounded card. A total is `base` plus the points, and `cutoff` is a score of 0."""
 
     base: FiniteFloat
     cutoff: FiniteFloat

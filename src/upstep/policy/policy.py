@@ -69,7 +69,7 @@ class Policy(Result):
     recourse_weight: float = 0.25  # the λ at which `evaluate` gives the objective
     calibration: Calibration | None = None
     reference: Reference | None = None
-    points: Points | None = None  # the scale of the points table that it was imported from
+    points: Points | None = None  # the scale of the points table that it was imported from or rounded to
     cutoff_moved: float = 0.0  # by `with_cutoff`, in units of the score, since it was trained or imported
     provenance: Provenance | None = None  # the release, the settings and the rows that made it
 

@@ -37,10 +37,14 @@ class Provenance(Document):
     method: str  # "upstep", a baseline or an import
     settings: dict[str, JsonValue]
     training_rows: Rows | None = None  # an import has none
+    rounded: bool = False  # to whole points, afterwards
 
     def grid(self, table: Rows) -> Grid:
         """Show it beside the rows of a table in hand."""
-        rows = [["upstep version", self.upstep_version], ["Method", self.method]]
+        rows = [
+            ["upstep version", self.upstep_version],
+            ["Method", self.method + ", in whole points" * self.rounded],
+        ]
         rows += [
             [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
             for name, value in self.settings.items()
