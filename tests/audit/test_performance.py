@@ -73,6 +73,11 @@ def test_each_periods_figures_are_those_of_its_rows(policy, monkeypatch):
         assert {name: line[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
+def test_the_error_of_an_auc_is_its_spread_over_batches(policy):
+    lines = pl.concat(monitor(policy, rows(400, seed, risk=1)).performance[1] for seed in range(100))
+    assert lines["auc_error"].mean() == pytest.approx(lines["auc"].std(), rel=0.2)
+
+
 def test_a_period_in_which_the_approved_go_bad_alarms(policy):
     early = pl.col("day") < date(2024, 2, 1)
     batch = pl.concat([rows(8000, 1).filter(early), rows(8000, 2, risk=0.6).filter(~early)])

@@ -10,7 +10,7 @@ import polars as pl
 from upstep import threads
 from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError
-from upstep.models.reference import describe_sample
+from upstep.models.reference import Profile, describe_sample
 from upstep.models.scorecard import Slots
 from upstep.people.encode import People
 from upstep.people.labels import check_labels
@@ -83,7 +83,7 @@ def count_bins(policy: Policy, spec: Spec, people: Partitions[People]) -> tuple[
         partial(describe_sample, policy.model)
     )
     banded = {
-        name: feature.model_copy(update={"bins": reference.features[name].edges})
+        name: feature.model_copy(update={"bins": _bands(reference.features[name])})
         if feature.linear
         else feature
         for name, feature in spec.features.items()
@@ -111,6 +111,12 @@ def count_bins(policy: Policy, spec: Spec, people: Partitions[People]) -> tuple[
     }
     table = counts.select("feature", "bin", "rows", "count", share.alias("share"), "good", "bad", **figures)
     return BinTable(table), referrals
+
+
+def _bands(profile: Profile) -> tuple[float, ...]:
+    """Return the edges of a line's deciles, but for those that only set off an empty cell."""
+    cells = zip((*profile.edges, np.inf), profile.counts, strict=False)
+    return tuple(edge for edge, count in cells if count)[:-1]
 
 
 def _count(slots: Slots, people: People) -> tuple[np.ndarray, Referrals, frozenset[str]]:

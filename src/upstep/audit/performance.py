@@ -14,7 +14,7 @@ from upstep.policy.evaluation import share
 
 REFERENCE, BATCH = "(reference)", "(batch)"
 SCORE_BITS = 11  # scores that agree this far are tallied together, which bounds the memory of an AUC
-_FIGURES = ("approval_rate", "score_psi", "bad_rate", "approved_bad_rate", "auc")
+_FIGURES = ("approval_rate", "score_psi", "bad_rate", "approved_bad_rate", "auc", "auc_error")
 _SCHEMA = {"period": pl.String, "rows": pl.Int64, "labelled": pl.Int64} | dict.fromkeys(_FIGURES, pl.Float64)
 
 
@@ -78,6 +78,7 @@ def by_period(reference: Reference, batch: pl.DataFrame, names: list[str], rate:
             "labelled": own["rows"].filter(~np.isnan(labels)).sum(),
             "approval_rate": share(weighed[0] @ (scores >= 0), weighed[0].sum()),
             "score_psi": stability_index(counts, filled) if filled.any() else None,
+            "auc_error": _auc_error(now.auc, labels, weighed) if now and now.auc is not None else None,
         }
         lines.append(line | _figures(now) | outcome._asdict())
     return pl.DataFrame(lines, _SCHEMA | OUTCOME).fill_nan(None)
@@ -88,7 +89,8 @@ def performance_grid(table: pl.DataFrame) -> Grid:
     for own in table.with_columns(pl.col(_FIGURES).fill_null(np.nan)).iter_rows(named=True):
         rows, known = (f"{own[name]:,}" if own[name] is not None else "" for name in ("rows", "labelled"))
         line = [own["period"], rows, percent(own["approval_rate"]), number(own["score_psi"], 3)]
-        line += [known, percent(own["bad_rate"]), percent(own["approved_bad_rate"]), number(own["auc"], 3)]
+        line += [known, percent(own["bad_rate"]), percent(own["approved_bad_rate"])]
+        line += [number(own["auc"], 3), number(own["auc_error"], 3)]
         outcome = Outcome(*(own[name] for name in OUTCOME)).cells("WORSE")
         lines.append(line + (outcome if own["period"] != REFERENCE else ["", ""]))
     header = [
@@ -100,6 +102,7 @@ def performance_grid(table: pl.DataFrame) -> Grid:
         "Bad rate",
         "Of approved",
         "AUC",
+        "±",
         "p-value",
         "",
     ]
@@ -107,9 +110,16 @@ def performance_grid(table: pl.DataFrame) -> Grid:
         return Grid("By period", header[:4], [line[:4] for line in lines])
     note = (
         "The test is of the bad rate of the approved. The reference's figures are of the rows that the rule "
-        "was made on, and AUC falls if only the approved have labels."
+        "was made on, and AUC falls if only the approved have labels. ± is its standard error."
     )
     return Grid("Performance", header, lines, note)
+
+
+def _auc_error(auc: float, labels: np.ndarray, weighed: np.ndarray) -> float:
+    """Return Hanley and McNeil's standard error, with Newcombe's mean of the two class sizes."""
+    good, bad = (weight**2 / square for weight, square in (weighed @ (labels == own) for own in (1, 0)))
+    pairs = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    return float(np.sqrt(auc * (1 - auc) * (1 + ((good + bad) / 2 - 1) * pairs) / (good * bad)))
 
 
 def _figures(performance: Performance | None) -> dict[str, Any]:

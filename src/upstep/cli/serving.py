@@ -173,5 +173,6 @@ def export(
     elif kind == ".sql":
         write_text(out, policy.to_sql(table, dialect=dialect, reasons=reasons))
     else:
-        write_table(out, [policy.points_table(*scale)])
+        card = policy.points_table(*scale)
+        write_table(out, [card if (card["points"] % 1).sum() else card.cast({"points": int})])
     say(f"Wrote {out}.")

@@ -48,6 +48,7 @@ class Provenance(Document):
         rows += [
             [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
             for name, value in self.settings.items()
+            if value != {}
         ]
         if self.training_rows is None:
             return Grid("How the rule was made", ["", ""], rows)

@@ -23,7 +23,7 @@ SLACK = 1e-6  # in people or log-likelihood: sums this close are equal, whatever
 def with_bins(spec: Spec, census: Census, sample: Sample) -> Spec:
     """Replace each `bins = "auto"` with edges. Whole weights count people; of others only ratios matter."""
     people, changes = sample.people, {}
-    counts = head_counts(census, people)
+    counts = head_counts(census, people) * (len(people) / census.rows.sum())  # a sample is less evidence
     for column, (name, feature) in enumerate(spec.features.items()):
         if feature.bins == "auto":
             rows = ~feature.in_state(people.values[:, column])
