@@ -34,8 +34,10 @@ class Periods:
     places: dict[str, int]  # of each cell's period among them
 
     def of(self, part: Part) -> np.ndarray:
-        cells = without_times(part.text(self.column))
-        return cells.replace_strict(self.places, return_dtype=pl.Int64).to_numpy()
+        cells = part.text(self.column)
+        distinct = cells.unique()
+        places = without_times(distinct).replace_strict(self.places, return_dtype=pl.Int64)
+        return cells.replace_strict(distinct, places, return_dtype=pl.Int64).to_numpy()
 
 
 def find_periods(table: Partitions[Part], column: str, every: Every | None, order: str | None) -> Periods:
