@@ -134,7 +134,7 @@ def test_a_model_of_format_1_has_an_index_from_its_bands(loans):
         ([202401, 202312], {}, ["2023-12", "2024-01"]),
         (["2024-12-30", "2025-01-05"], {"every": "week"}, ["2025-W01"]),
         (["M10", "M9"], {}, ["M9", "M10"]),
-        ([10, 9], {}, ["9", "10"]),
+        ([10.0, 9.0], {}, ["9", "10"]),
     ],
 )
 def test_periods_are_named_in_order(policy, cells, asked, names):

@@ -10,8 +10,20 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
-from upstep import Policy, ReferralWarning, Spec, StrategicClassifier, audit_policy, cutoffs, progress, report
+from upstep import (
+    Policy,
+    ReferralWarning,
+    Spec,
+    StrategicClassifier,
+    audit_policy,
+    cutoffs,
+    monitor,
+    progress,
+    report,
+    round_points,
+)
 from upstep.studies.loans import synthetic_applicants
 
 ROWS, FILES = 72_000, 48  # more rows than training explores on
@@ -82,6 +94,11 @@ def test_the_cluster_matches_local_work(client, table, parts, loan_spec, local_f
     assert remote.policy_.provenance == policy.provenance
     assert policy.trained_on(parts, client=client)
     there, here = audit_policy(policy, parts, client=client), audit_policy(policy, table)
+    watched = (
+        monitor(policy, own, period="Contract", client=at) for own, at in ((parts, client), (table, None))
+    )
+    assert_frame_equal(*(own.performance for own in watched))
+    assert round_points(policy, parts, client=client).changed == round_points(policy, table).changed
     assert there.bins.bins.equals(here.bins.bins)
     assert there.measures.ranking["auc"].to_list() == pytest.approx(here.measures.ranking["auc"].to_list())
 

@@ -36,7 +36,7 @@ class BinTable(Result):
 
     @property
     def information_values(self) -> dict[str, float]:
-        """Each feature's total, highest first."""
+        """Each feature's total, highest first. It is 0 on a table of one class."""
         totals = self.bins.group_by("feature", maintain_order=True).agg(pl.col("iv").sum())
         return dict(totals.sort("iv", descending=True, maintain_order=True).iter_rows())
 

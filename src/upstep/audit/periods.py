@@ -66,7 +66,7 @@ def _name(cells: set[str], every: Every | None, order: str | None) -> dict[str, 
     except DataError:
         if every or order or any(re.fullmatch(r"\d+\W\w+\W\d+", cell) for cell in cells):
             raise
-        return {cell: cell.upper() for cell in sorted(cells, key=_with_numbers_in_order)}
+        return {cell: cell.upper().removesuffix(".0") for cell in sorted(cells, key=_with_numbers_in_order)}
     dates = {cell: date.fromisoformat(show_date(days[cell])) for cell in sorted(days, key=days.__getitem__)}
     # Dates that all end a quarter or a year stand for it.
     ends = {f"{day:%m%d}" for day in dates.values()}
