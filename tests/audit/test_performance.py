@@ -68,9 +68,10 @@ def test_each_periods_figures_are_those_of_its_rows(policy, monkeypatch):
             "approval_rate": np.average(policy.decide(own), weights=own["w"]),
             "bad_rate": np.average(1 - known["y"], weights=known["w"]),
             "approved_bad_rate": np.average(1 - approved["y"], weights=approved["w"]),
-            "auc": roc_auc_score(known["y"], policy.score(known), sample_weight=known["w"]),
         }
-        assert {name: line[name] for name in expected} == pytest.approx(expected, abs=1e-4)
+        assert {name: line[name] for name in expected} == pytest.approx(expected)
+        auc = roc_auc_score(known["y"], policy.score(known), sample_weight=known["w"])
+        assert line["auc"] == pytest.approx(auc, abs=3e-4)  # near scores are tallied as ties
 
 
 def test_the_error_of_an_auc_is_its_spread_over_batches(policy):

@@ -73,7 +73,7 @@ def describe_sample(model: Model, sample: Sample, census: Census | None = None) 
     people = sample.people
     ones = census is not None and census.whole_weights and np.array_equal(census.weight, census.rows)
     if ones or not len(people.weights) or not np.ptp(people.weights):
-        people = people if sample.plain.all() else take(people, sample.plain)
+        people = people if sample.plain.all() else take(people, np.flatnonzero(sample.plain))
         values, counted, weighed = people.values, False, None
     else:
         values, counted = people.values, are_counts(people)
