@@ -71,7 +71,7 @@ def test_each_periods_figures_are_those_of_its_rows(policy, monkeypatch):
         }
         assert {name: line[name] for name in expected} == pytest.approx(expected)
         auc = roc_auc_score(known["y"], policy.score(known), sample_weight=known["w"])
-        assert line["auc"] == pytest.approx(auc, abs=3e-4)  # near scores are tallied as ties
+        assert line["auc"] == pytest.approx(auc, abs=1e-4)  # near scores are tallied as ties
 
 
 def test_the_error_of_an_auc_is_its_spread_over_batches(policy):

@@ -13,7 +13,7 @@ from upstep.models.reference import Reference
 from upstep.policy.evaluation import share
 
 REFERENCE, BATCH = "(reference)", "(batch)"
-SCORE_BITS = 9  # scores that agree this far are tallied together, which bounds the memory of an AUC
+SCORE_BITS = 11  # scores that agree this far are tallied together, which bounds the memory of an AUC
 _FIGURES = ("approval_rate", "score_psi", "bad_rate", "approved_bad_rate", "auc", "auc_error")
 _SCHEMA = {"period": pl.String, "rows": pl.Int64, "labelled": pl.Int64} | dict.fromkeys(_FIGURES, pl.Float64)
 
