@@ -12,7 +12,7 @@ from upstep.cli import main
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-PUBLIC = re.compile(r"\b(?:credit\.csv|hmeq\.csv|adult\.data|adult\.test)\b")
+PUBLIC = re.compile(r"\b(?:credit\.csv|heloc\.csv|hmeq\.csv|adult\.data|adult\.test)\b")
 LAYERS = [
     "spec",
     "files",
