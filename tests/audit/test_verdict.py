@@ -101,7 +101,7 @@ def test_it_names_only_the_predictive_features_that_were_dropped():
 def test_the_flag_that_it_gives_halves_the_lock_out():
     table, spec = synthetic(a=0.5, b=2), spec_of(a={"role": "improvable", "max_change": 2}, b=FIXED)
     result = verdict(spec, table)
-    assert result.max_locked_out == pytest.approx(result.ours.evaluation.locked_out / 2, abs=0.005)
+    assert result.max_locked_out == pytest.approx(result.policy.evaluate(table).locked_out / 2, abs=0.02)
     assert result.halved.evaluation.locked_out < result.max_locked_out + 0.1
     assert f"fit with --max-locked-out {result.max_locked_out:g}" in repr(result)
     refit = StrategicClassifier(spec, max_locked_out=result.max_locked_out).fit(table)

@@ -53,7 +53,8 @@ class Verdict(Result):
     baseline_name: str
     gain_error: float  # the standard error of `gain`, paired by applicant
     dropped: Dropped
-    max_locked_out: float | None  # the limit that would halve the lock-out, where that is high
+    locked_out: float  # by `policy`, on the second fit's training rows
+    max_locked_out: float | None  # the limit that would halve that, where it is high
     halved: Judged | None  # the fit within that limit, if one was found
 
     @property
@@ -108,14 +109,12 @@ class Verdict(Result):
         return each and f"Too cheap to game, so dropped or nearly, with the AUC lost: {each}.{together}"
 
     def _on_lock_out(self) -> str:
+        locked = f"The saved rule locks out {self.locked_out:.0%} of those it denies"
         if self.max_locked_out is None:
-            return ""
-        share, flag = self.ours.evaluation.locked_out, f"--max-locked-out {self.max_locked_out:g}"
-        locked = f"{share:.0%} of the denied are locked out: no improvement gets them in."
+            return f"{locked}." * (self.locked_out <= MANY_LOCKED < self.ours.evaluation.locked_out)
+        locked, flag = f"{locked}: no improvement gets them in.", f"--max-locked-out {self.max_locked_out:g}"
         if self.halved is None:
-            return (
-                f"{locked}\nNo rule was found that halves that ({flag}), short of approving nearly everyone."
-            )
+            return f"{locked}\nNo rule was found that halves that ({flag}). People need more to improve."
         change = self.halved.objective - self.ours.objective
         price = (
             f"costs {-change:.3f} of the objective" if change < -0.0005 else "costs nothing in the objective"
@@ -191,8 +190,9 @@ def _judge_split(policy: Policy, spec: Spec, settings: Settings, complete: bool,
     )
 
     limit = halved = None
-    if judged.evaluation.locked_out > MANY_LOCKED and ours.game.actions.of("improvable"):
-        limit = round(judged.evaluation.locked_out / 2, 2)
+    locked = judge_rule(spec, settings, [(policy.game, split.training)])[0].evaluation.locked_out
+    if locked > MANY_LOCKED and policy.game.actions.of("improvable"):
+        limit = round(locked / 2, 2)
         halved = _within(limit, population, settings, people)
     notes = [
         split.note,
@@ -210,6 +210,7 @@ def _judge_split(policy: Policy, spec: Spec, settings: Settings, complete: bool,
         name,
         error,
         dropped,
+        locked,
         limit,
         halved,
     )
