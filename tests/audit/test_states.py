@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from upstep import Policy, Spec, check
+from upstep import Policy, Spec, StrategicClassifier, check
 
 CODED = {"role": "unactionable", "special": [-7]}
 SPEC = Spec(label="good", favorable=True, features={"months": CODED, "other": {"role": "unactionable"}})
@@ -21,15 +21,29 @@ def rule(worth, table):
     return Policy.from_linear(weights, -1, SPEC, table)
 
 
-@pytest.mark.parametrize(("true", "scored", "words"), [(120, 40, "fewer points"), (-40, 40, "more points")])
+@pytest.mark.parametrize(
+    ("true", "scored", "words"), [(120, 40, "Pin: best = [-7]"), (-40, 40, "Pin: worst = [-7]")]
+)
 def test_a_code_whose_points_belie_its_bad_rate(true, scored, words):
     table = synthetic(true)
     (state,) = (result := check(rule(scored, table), table)).misranked
     bad = ~table.filter(months=-7)["good"]
-    assert (state.features, state.code, state.rows) == (("months",), "-7", len(bad))
+    assert (state.features, state.code, state.rows) == (("months",), -7, len(bad))
     assert state.bad_rate == pytest.approx(bad.mean())
     assert words in repr(result)
     assert check(rule(true, table), table).misranked == ()
+
+
+def test_the_pin_that_it_names_mends_the_rule():
+    """Another feature gives the code its credit, so a free fit scores it low."""
+    table = synthetic(40).with_columns(other=pl.col("other") + (pl.col("months") == -7))
+    luck = np.random.default_rng(1).logistic(size=len(table))
+    table = table.with_columns(good=pl.col("months").replace(-7, 20) / 40 - 1 + 3 * pl.col("other") > luck)
+    assert "Pin: best = [-7]" in repr(check(StrategicClassifier(SPEC).fit(table).policy_, table))
+    pinned = StrategicClassifier(SPEC.replace_features({"months": {"best": [-7]}})).fit(table).policy_
+    never, longest = pinned.score({"months": [-7, 80], "other": [0, 0]})
+    assert never >= longest
+    assert check(pinned, table).misranked == ()
 
 
 def test_noise_alone_is_seldom_pointed_out():
@@ -42,7 +56,7 @@ def test_rows_that_are_blank_throughout_are_one_state():
     weights = {"months": {"per unit": 1 / 40, "code -7": 0, "(missing)": 9}}
     policy = Policy.from_linear(weights | {"other": {"per unit": 3, "(missing)": -7}}, -1, SPEC, table)
     (state,) = (result := check(policy, table)).misranked
-    assert (state.features, state.code, state.approval_rates[0]) == (("months", "other"), None, 1)
+    assert (state.features, state.code, state.approval_rates[0]) == (("months", "other"), "missing", 1)
     assert "[[refer]]" in repr(result)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from upstep.audit.sentences import advice_directions
 from upstep.display import Grid, percent
-from upstep.models.scorecard import SLOPE, Scorecard, with_cap
+from upstep.models.scorecard import SLOPE, Scorecard
 from upstep.people.population import Sample
 from upstep.policy.policy import Policy
 
@@ -26,13 +26,18 @@ def outline(policy: Policy, sample: Sample) -> Grid:
     ]
     unused = ", ".join(np.delete(names, shown))
     header = ["Feature", "Role", "Influence", "Weight", "Which way it will advise" * bool(advice)]
-    return Grid("The rule", header, rows, unused and f"No weight: {unused}.")
+    notes = [
+        unused and f"No weight: {unused}.",
+        "Lines go flat past their caps, which the points table shows."
+        * any(card.slots.features[j].capped for j in shown),
+    ]
+    return Grid("The rule", header, rows, "\n".join(filter(None, notes)))
 
 
 def _shape(card: Scorecard, column: int) -> str:
     feature, weights = card.slots.features[column], card.ordinary_weights(column)
     if feature.linear:
-        return f"{weights[0]:+z.3g} {with_cap(SLOPE, feature, '{:.5g}'.format)}"
+        return f"{weights[0]:+z.3g} {SLOPE}"
     rises = np.diff(weights)
     if not rises.any():
         return "the same for all values"

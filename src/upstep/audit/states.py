@@ -1,5 +1,6 @@
 """Find special codes and blanks that a rule ranks against their own bad rate."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from upstep.models.interface import Model
 from upstep.people.encode import People
 from upstep.people.population import Sample
 from upstep.spec import show
+from upstep.spec.feature import BLANK, Code
 
 LEVEL = 0.05  # the chance that noise alone puts any state on the list
 LEAST_GAP = 0.15  # between two bad rates, in log-odds; on a large table, less can be certain and not matter
@@ -26,7 +28,7 @@ class Misranked:
     """A state that the rule puts above rows with a lower bad rate, or below rows with a higher one."""
 
     features: tuple[str, ...]  # several, if the same rows are in a state of each
-    code: str | None  # of the first, or None for a blank
+    code: Code  # of the first, as a pin names it
     rows: int  # of the sample
     bad_rate: float
     others_bad_rate: float
@@ -37,25 +39,25 @@ class Misranked:
     def remedy(self) -> str:
         if self.approval_rates:
             return "A [[refer]] rule in the spec sends such rows to review, and leaves them out of training."
-        return "Such a state can be pinned to its feature's best or worst value in the spec."
+        return "Other features may explain this. To overrule it, add the pin to the feature in the spec."
 
     def __str__(self) -> str:
         first, *rest = self.features
-        state = f"{first} {'is blank' if self.code is None else f'= {self.code}'}"
+        state = f"{first} {'is blank' if self.code == BLANK else f'= {show(self.code)}'}"
         state += f" and {len(rest)} more" * bool(rest)
         state += f" ({self.rows:,} rows, {percent(self.bad_rate, 0)} bad)"
         others = f"{percent(self.others_bad_rate, 0)} bad"
         if self.approval_rates:
             own, theirs = (percent(rate, 0) for rate in self.approval_rates)
             return f"{state}: {own} are approved, against {theirs} of the rest ({others})."
-        more = "more" if self.bad_rate > self.others_bad_rate else "fewer"
-        return f"{state}: {more} points than values that are {others}."
+        more, end = ("more", "worst") if self.bad_rate > self.others_bad_rate else ("fewer", "best")
+        return f"{state}: {more} points than values that are {others}. Pin: {end} = {json.dumps([self.code])}"
 
 
 class _State(NamedTuple):
     rows: np.ndarray
     columns: list[int]
-    code: str | None
+    code: Code
 
 
 def find_misranked(model: Model, sample: Sample) -> tuple[Misranked, ...]:
@@ -65,9 +67,9 @@ def find_misranked(model: Model, sample: Sample) -> tuple[Misranked, ...]:
     states, found = _states(model, people), []
     for rows, columns, code in states:
         cases = list(_by_approval(people, rows, scores >= 0))
-        if len(columns) == 1:
-            (column,) = columns
-            ordinary = ~model.spec.features[names[column]].in_state(people.values[:, column])
+        feature = model.spec.features[names[column := columns[0]]]
+        if len(columns) == 1 and code not in feature.pins:
+            ordinary = ~feature.in_state(people.values[:, column])
             lead = (terms[column, rows].mean() - terms[column]) / (scores.std() or 1)
             cases += _by_points(people, rows, lead * ordinary)
         known = tuple(names[column] for column in columns), code, int(rows.sum()), _bad_rate(people, rows)
@@ -80,10 +82,8 @@ def _states(model: Model, people: People) -> list[_State]:
     states: list[_State] = []
     for column, feature in enumerate(model.spec.features.values()):
         values = people.values[:, column]
-        coded = [
-            (values == own, show(code)) for own, code in zip(feature.codes, feature.special, strict=True)
-        ]
-        for rows, code in [*coded, (np.isnan(values), None)]:
+        coded = [(values == own, code) for own, code in zip(feature.codes, feature.special, strict=True)]
+        for rows, code in [*coded, (np.isnan(values), BLANK)]:
             if not LEAST_ROWS <= rows.sum() <= len(rows) - LEAST_ROWS:
                 continue
             alike = (own for own in states if (own.rows & rows).sum() >= SAME_ROWS * (own.rows | rows).sum())
