@@ -83,6 +83,8 @@ def awkward_case(seed, continuous=False, people=8):
                 "bins": pick(None, None, [amount(origin + 1), amount(origin + 3)]),
                 "valid": pick(None, None, None, (amount(origin + 1), amount(origin + 5))),
             }
+            if not keys["bins"] and rng.random() < 0.4:
+                keys["cap"] = (amount(origin + pick(-5, 1, 2)), amount(origin + pick(3, 4, 9)))
         if name == "g":
             keys |= {"follows": True, "step": amount(pick(0, 1, 2, 500))}
             keys |= pick(

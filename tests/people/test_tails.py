@@ -36,7 +36,7 @@ def test_one_stray_changes_nothing(column, stray):
     clean, dirty = summarise_values(column), summarise_values(np.append(column, stray))
     assert dirty.farthest == clean.farthest
     assert (dirty.deviation, *dirty.bounds) == pytest.approx((clean.deviation, *clean.bounds))
-    assert dirty.cap == pytest.approx(clean.cap, abs=0.01 * clean.deviation)
+    assert dirty.cap == pytest.approx(clean.cap, abs=0.1 * clean.deviation)
 
 
 def test_a_stray_that_the_sample_lacks_is_left_out_too(column):
@@ -75,6 +75,7 @@ def test_a_cap_is_nobody_s_own_value(rows):
     for seed in range(20):
         values = np.random.default_rng(seed).lognormal(8, 1, rows).round(2)
         assert not np.isin(summarise_values(values).cap, values).any()
+        assert not np.isin(summarise_values(values, np.full(rows, 500.0)).cap, values).any()
 
 
 @pytest.mark.parametrize("kind", [np.float64, np.float32])

@@ -23,6 +23,20 @@ def test_it_is_near_the_exact_reach_for_continuous_features(response, using):
     np.testing.assert_allclose(relaxed, exact_reach(trainer, theta, using, 2), atol=0.05)
 
 
+def test_it_stops_at_a_cap_and_is_exact_for_those_within_it_or_far_beyond():
+    X, y, spec = gaussian_table()
+    X.loc[:99, "a"] = np.repeat([-50, 50], 50)
+    trainer = trainer_for(spec.replace_features({"a": {"cap": [-1, 0.5]}}), X, y)
+    a, theta = trainer.people.values[:, 0], random_theta(trainer)
+    rows = ((a >= -1) & (a <= 0.5)) | (np.abs(a) == 50)
+    for own in (theta, -theta):
+        relaxed, exact = (
+            trainer.batch.reach(own, "improvable", 2.0).gain,
+            exact_reach(trainer, own, "improvable", 2),
+        )
+        np.testing.assert_allclose(relaxed[rows], exact[rows], atol=0.05)
+
+
 @pytest.mark.parametrize("using", ["all", "improvable"])
 def test_steps_and_jumps_taken_in_part_gain_a_little_more(loans, loan_spec, using):
     changes = {"Savings": {"bins": [1000, 5000], "missing": True, "withhold_cost": 0.5}}

@@ -184,6 +184,7 @@ def test_neither_of_two_debts_is_raised_unless_the_spec_allows_it(name, keys):
 
     assert not raised()
     assert raised(monotone=False)
+    assert raised(direction="any")
     contrary = spec_of(["Use", name], **{name: keys | {"direction": "up"}})
     assert fitted(contrary, X).spec.features[name].monotone is None
 
@@ -210,6 +211,11 @@ def test_bins_may_follow_a_u_shape():
     X = pd.DataFrame({"Lines": lines, "good": (1 - lines**2 + random.logistic(size=ROWS) > 0) * 1})
     weights = list(fitted(spec_of(["Lines"], Lines={"bins": [-1, 1]}), X).weights["Lines"].values())
     assert weights[0] < weights[1] > weights[2]
+
+
+def test_a_hook_at_the_low_end_does_not_hide_hmeq_s_trend_in_debt(shared):
+    drafted = tomllib.loads(draft_spec(shared / "data/hmeq.csv", "BAD", 0))["features"]
+    assert drafted["DEBTINC"]["direction"] == "down"
 
 
 def test_a_draft_gives_each_clear_trend_as_a_direction():

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from upstep.spec.privacy import FEWEST_ROWS
+from upstep.spec.privacy import FEWEST_ROWS, GRID
 
 SHORT_TAIL = 6  # spreads, or 4 standard deviations of a normal column: nobody nearer is capped
 FENCE = 10  # spreads: nobody nearer is an outlier. A second fence, for all beyond it, cost accuracy
@@ -60,16 +60,21 @@ class Tally:
         return self._last_before(values, few & (distances > STRAY_GAP * before))
 
     def tail(self, way: int, end: float) -> float:
-        """Return the mean of the last few people up to an end, as finely as the column is written."""
+        """Return a value just past the mean of the last few people up to an end, or past a short tail's end.
+
+        It lies on a grid, which steadies it and hides their values, and is as finely written as the column.
+        """
         values, distances, people = self._side(way)
-        people = people * (way * values <= way * end)
-        if people.sum() < FEWEST_CAPPED * (1 - TIE):
-            return way * np.inf
-        last = np.clip(FEWEST_ROWS - (_from_here(people) - people), 0, people)
-        distance = max(np.average(distances, weights=last), SHORT_TAIL * self._spread)
+        people, distance = people * (way * values <= way * end), abs(end - self._median)
+        if people.sum() >= FEWEST_CAPPED * (1 - TIE):
+            last = np.clip(FEWEST_ROWS - (_from_here(people) - people), 0, people)
+            distance = min(distance, max(np.average(distances, weights=last), SHORT_TAIL * self._spread))
+        if distance and self._spread < np.inf:
+            distance = self._spread * GRID ** np.ceil(np.log(distance / self._spread) / np.log(GRID) + 0.5)
         grain = np.diff(self.values).min()
-        grains = np.floor((self._median + way * distance - end) / grain + 0.5001)
-        return float(f"{end + grains * grain:.13g}") if grains else end
+        exact = float(self._median + way * grain * max(np.ceil(distance / grain), 1))
+        written = float(f"{exact:.8g}")
+        return written if abs(written - exact) <= TIE * max(distance, grain) else exact
 
     @cached_property
     def _median(self) -> float:

@@ -6,13 +6,14 @@ import numpy as np
 
 CLEAR = 2.0  # standard errors. Where chance passes this, a weight only loses a sign that it has no use for
 CLEAR_TURN = 3.0  # standard errors, since several ends are tried
+LEAST_TURN = 0.3  # of the end that best shows the trend. HMEQ's lowest debt ratios make a lesser hook
 ENDS = (0.01, 0.03, 0.1, 0.25)  # shares of the people, from the lowest or the highest value
 
 
 def trend(values: np.ndarray, favorable: np.ndarray, people: np.ndarray) -> Literal["up", "down"] | None:
     """Return the way in which ordinary values clearly get better. `people` is what each row is worth.
 
-    A U shape has no such way: those at one end are clearly on the wrong side of everyone's rate.
+    A U shape has no such way: those at one end are far on the wrong side of everyone's rate.
     """
     if not len(values) or favorable.all() or not favorable.any():
         return None
@@ -23,9 +24,11 @@ def trend(values: np.ndarray, favorable: np.ndarray, people: np.ndarray) -> Lite
     ranks = np.cumsum(everyone) - everyone / 2 - total / 2
     if abs(lean := surplus @ ranks) <= CLEAR * np.sqrt(variance @ ranks**2):  # Mann and Whitney's test
         return None
+    along = []  # in standard errors: how far each end differs from everyone, as the trend would have it
     for inward in (1, -1):
         size, excess, noise = np.cumsum(np.array([everyone, surplus, variance])[:, ::inward], axis=1)
         ends = size.searchsorted(np.multiply(ENDS, total))
-        if (inward * np.sign(lean) * excess[ends] > CLEAR_TURN * np.sqrt(noise[ends])).any():
-            return None
+        along += list(-inward * np.sign(lean) * excess[ends] / np.sqrt(noise[ends]))
+    if -min(along) > max(CLEAR_TURN, LEAST_TURN * max(along)):
+        return None
     return "up" if lean > 0 else "down"

@@ -9,7 +9,7 @@ from upstep.spec.decimals import roundest
 
 FEWEST_ROWS = 10  # a value or a category that fewer rows share could point to a person
 OTHER = "(other)"  # the category that stands for all rare ones
-_GRID = 1.03  # a bound stands at a power of this, in standard deviations, so the units do not matter
+GRID = 1.03  # a bound stands at a power of this, in standard deviations, so the units do not matter
 
 
 def blurred(values: np.ndarray, ordered: np.ndarray, people: np.ndarray) -> np.ndarray:
@@ -40,35 +40,29 @@ class ColumnSummary:
     whole: bool
     has_missing: bool
     farthest: tuple[float, float]  # the range with its outliers, but for a few strays
-    tails: tuple[float, float] = (-math.inf, math.inf)  # where a long tail would start
+    tails: tuple[float, float] = (-math.inf, math.inf)  # where each thins out, or just past its extreme
 
     @property
     def bounds(self) -> tuple[float, float]:
         """The range, drawn in a little at an end that would give away someone's own value."""
-        low, high = self._ends(outward=False)
+        low, high = self._end(self.low, self.rows_at_low, -1), self._end(self.high, self.rows_at_high, 1)
         return min(low, high), max(low, high)
 
     @property
     def cap(self) -> tuple[float, float]:
-        """Where the data ends, for a line: where a long tail starts, or else just past the extreme."""
-        low, high = self._ends(outward=True)
-        return max(low, self.tails[0]), min(high, self.tails[1])
+        """Where a line should go flat: at each tail, or at an extreme that gives nobody away."""
+        (low, high), (least, most) = self.tails, self.bounds
+        return max(low, least) if least == self.low else low, min(high, most) if most == self.high else high
 
     def takes_in(self, values: np.ndarray) -> np.ndarray:
         """Flag the values that are no outliers."""
         return (self.low <= values) & (values <= self.high)
 
-    def _ends(self, outward: bool) -> tuple[float, float]:
-        return self._end(self.low, self.rows_at_low, -1, outward), self._end(
-            self.high, self.rows_at_high, 1, outward
-        )
-
-    def _end(self, extreme: float, rows: int, way: int, outward: bool) -> float:
+    def _end(self, extreme: float, rows: int, way: int) -> float:
         if rows >= FEWEST_ROWS or extreme == float(f"{extreme:.1g}"):  # one digit says no more than a bound
             return extreme
         if not self.deviation:
             return float(f"{extreme:.1g}")
         distance = max(abs(extreme - self.mean) / self.deviation, 1e-9)
-        power = math.floor(math.log(distance, _GRID) - 0.5) + 2 * outward
-        end, toward = self.mean + way * self.deviation * _GRID**power, -way if outward else way
-        return float(toward * math.floor(toward * end)) if self.whole else end
+        end = self.mean + way * self.deviation * GRID ** math.floor(math.log(distance, GRID) - 0.5)
+        return float(way * math.floor(way * end)) if self.whole else end

@@ -11,8 +11,10 @@ def with_trends(spec: Spec, census: Census, summaries: dict[str, ColumnSummary],
     for (name, feature), values in zip(spec.features.items(), people.values.T, strict=True):
         if feature.role != "improvable" or feature.monotone is not None or not feature.in_order:
             continue
+        if feature.direction == "any":  # the spec calls either way an improvement
+            continue
         rows = ~feature.in_state(values) & summaries[name].takes_in(values)
         found = trend(values[rows], people.favorable[rows], counts[rows])
-        if len(ways := {found, feature.direction} - {None, "any"}) == 1:
+        if len(ways := {found, feature.direction} - {None}) == 1:
             changes[name] = {"monotone": ways.pop()}
     return spec.replace_features(changes)
