@@ -108,6 +108,12 @@ def test_a_cap_is_in_the_printed_rule_the_file_and_the_points_table(tmp_path):
     X = debts(0.01)
     policy = fitted(DEBTS, X)
     assert "per unit, capped to [-inf, 0.9" in str(policy)
+    lines = policy.to_polars()
+    by_hand = (
+        X[lines["feature"].to_list()].to_numpy().clip(*lines["cap_low", "cap_high"].to_numpy().T)
+        @ lines["weight"].to_numpy()
+    )
+    np.testing.assert_allclose(by_hand + policy.intercept, policy.score(X), atol=1e-12)
     policy.save(tmp_path / "model.json")
     assert np.array_equal(Policy.load(tmp_path / "model.json").score(X), policy.score(X))
     policy.points_table().write_csv(tmp_path / "points.csv")

@@ -216,12 +216,9 @@ def summarise_values(
     if (low, high) != (summary.low, summary.high):
         kept = (low <= values) & (values <= high)
         inside = measure_column(values[kept], weights[kept])
-        summary = replace(inside, has_missing=summary.has_missing)
-    return replace(
-        summary,
-        farthest=(tally.farthest(-1), tally.farthest(1)),
-        tails=(tally.tail(-1, low), tally.tail(1, high)),
-    )
+        farthest = tally.farthest(-1), tally.farthest(1)
+        summary = replace(inside, has_missing=summary.has_missing, farthest=farthest)
+    return replace(summary, tails=(tally.tail(-1, low), tally.tail(1, high)))
 
 
 def _measure(values: np.ndarray, weights: np.ndarray, codes: dict[int, Any]) -> Moments:

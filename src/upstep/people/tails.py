@@ -44,6 +44,8 @@ class Tally:
     def end(self, way: int) -> float:
         """Return the lowest (-1) or highest (1) value that is no outlier."""
         values, distances, people = self._side(way)
+        if not len(values) or distances[-1] <= FENCE * self._spread:
+            return float(self.values[-1 if way > 0 else 0])
         spreads, beyond = distances / self._spread, _from_here(people)
         before, variance = np.append(0, spreads[:-1]), np.append(0, np.cumsum(people * spreads**2)[:-1])
         apart = (spreads > GAP * before) | (beyond * spreads**2 > SWAMP * variance)

@@ -22,7 +22,7 @@ from upstep.models.points import USUAL_SCALE, Scale, points_scale, points_table
 from upstep.models.reasons import benchmarks
 from upstep.models.reference import ReasonMethod, Reference
 from upstep.models.scales import Calibration, Points
-from upstep.models.scorecard import Scorecard, as_scorecard
+from upstep.models.scorecard import SLOPE, Scorecard, as_scorecard
 from upstep.models.weights import make_scorecard, named_weights
 from upstep.people.encode import Encoder, People
 from upstep.people.frames import frame_part
@@ -456,12 +456,23 @@ class Policy(Result):
         return to_sql(as_scorecard(self.model, "SQL"), self._benchmarks(reasons), table, dialect)
 
     def to_polars(self) -> pl.DataFrame:
-        """Return a line a weight."""
+        """Return a line a weight. A slope's line also has the ends of its cap, if it has one."""
         features = self.spec.features
         rows = [
-            (name, features[name].role, *item) for name, own in self.weights.items() for item in own.items()
+            (
+                name,
+                features[name].role,
+                label,
+                weight,
+                *((label == SLOPE and features[name].cap) or (None, None)),
+            )
+            for name, own in self.weights.items()
+            for label, weight in own.items()
         ]
-        return pl.DataFrame(rows, ["feature", "role", "value", "weight"], orient="row")
+        texts, numbers = ["feature", "role", "value"], ["weight", "cap_low", "cap_high"]
+        return pl.DataFrame(
+            rows, dict.fromkeys(texts, pl.String) | dict.fromkeys(numbers, pl.Float64), orient="row"
+        )
 
     def grids(self) -> list[Grid]:
         return [self.model.grid()]
