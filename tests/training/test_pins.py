@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from upstep import Policy, Spec, SpecError, StrategicClassifier, baselines, read_table
+from upstep import Policy, Spec, SpecError, StrategicClassifier, baselines, read_table, round_points
 
 pytestmark = pytest.mark.filterwarnings("ignore::upstep.errors.ReferralWarning")
 ROWS = 2000
@@ -42,6 +42,9 @@ def test_a_pinned_state_scores_as_the_best_or_worst_real_value(keys, response, w
     best, worst = np.nanmax(real), np.nanmin(real)
     assert best > worst
     assert scores(model.policy_, [-7, -8, -9, np.nan]).tolist() == [best, best, worst, worst]
+    rounded = round_points(model.policy_, X).policy
+    real, (top, bottom) = scores(rounded, np.arange(200)), scores(rounded, [-7, -9])
+    assert bottom <= np.nanmin(real) < np.nanmax(real) <= top
     assert model.objective_ == pytest.approx(model.policy_.evaluate(X, class_weight="balanced").objective)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from upstep.models.scorecard import Scorecard
 
 
-def with_pins(card: Scorecard) -> Scorecard:
+def with_pins(card: Scorecard, whole: bool = False) -> Scorecard:
+    """With `whole`, the pins are rounded outward to whole points."""
     slots, weights = card.slots, card.weights.copy()
     for column in slots.pinned:
         feature, own = slots.features[column], weights[slots.of(column)]
@@ -20,7 +21,11 @@ def with_pins(card: Scorecard) -> Scorecard:
             real = real[0] * np.array(feature.line_ends)
         elif feature.categorical:
             real = np.delete(real, np.array(feature.codes, int))
-        own[slots.find(column, feature.encoded(feature.best))] = real.max()
-        own[slots.find(column, feature.encoded(feature.worst))] = real.min()
+        own[slots.find(column, feature.encoded(feature.best))] = (
+            np.ceil(real.max()) + 0.0 if whole else real.max()
+        )
+        own[slots.find(column, feature.encoded(feature.worst))] = (
+            np.floor(real.min()) + 0.0 if whole else real.min()
+        )
     weights.flags.writeable = False
     return replace(card, weights=weights)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from upstep.models.interface import SAME_SCORE
+from upstep.models.pins import with_pins
 from upstep.models.points import Scale
 from upstep.models.scales import Points
 from upstep.models.scorecard import Scorecard
@@ -25,8 +26,7 @@ def round_card(card: Scorecard, scale: Scale, people: People) -> tuple[Scorecard
         # The line turns about the middle of its values, and its codes and blanks keep their place beside it.
         lift = (slope - weights[own.start]) * (amounts.min() + amounts.max()) / 2 if len(amounts) else 0
         rounded[own] = np.append(slope, np.rint(weights[own][1:] + lift))
-    rounded += 0.0
-    rounded.flags.writeable = False
+    rounded = with_pins(Scorecard(slots, rounded + 0.0, 0.0), whole=True).weights
 
     scores, sums = card.score(people.values), Scorecard(slots, rounded, 0.0).score(people.values)
     # With decimals, a total that equals the cutoff may fall short of it by rounding alone.
