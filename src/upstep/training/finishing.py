@@ -28,7 +28,6 @@ class Solution:
     criterion: Criterion
     problem: Problem
     observations: float  # what the sample was worth, for which the ridge was set
-    deviation: float  # of the scores
     cut: float
     objective: float
     approval_rate: float
@@ -47,7 +46,7 @@ def finish(solution: Solution, population: Population) -> Solution:
     counts = [_count_all_rows(criterion, parameters[:-1], population, factors) for parameters in versions]
     scans = [criterion.figures(own) for own in counts]
     for own in scans:
-        own["expected"] = steadied(own["objective"], own["cut"], solution.deviation, worth)
+        own["expected"] = steadied(own["objective"], own["cut"], problem.loss.link, worth)
         own["baseline"] = np.full(len(own["cut"]), not problem.loss.is_strategic)
     preference = Preference.of(criterion.settings.recourse_weight, worth)
     winner, place = select(

@@ -92,7 +92,6 @@ def _solve_on_sample(spec: Spec, census: Census, settings: Settings, sample: Sam
         trainer.criterion,
         best.problem,
         trainer.observations,
-        trainer.deviation(best),
         best.counts.cuts[place],
         objective,
         rate,

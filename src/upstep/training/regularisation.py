@@ -4,7 +4,7 @@ import numpy as np
 
 from upstep.people.encode import People
 from upstep.people.population import Census
-from upstep.training.surrogate import Batch, sigmoid
+from upstep.training.surrogate import Batch, Link, sigmoid
 
 CURVATURE_ROWS = 4000
 # Over all benchmark tables, 0 and 1 each lowered the mean objective by 0.001 to 0.002. With 0, German lost
@@ -12,7 +12,8 @@ CURVATURE_ROWS = 4000
 OPTIMISM = 0.1
 HALF_TRUST = 200  # with this many rows for each weight, half of a smoothed label is the person's own
 CUT_NOISE = 0.1  # over √rows: a wiggle of the objective, from cut to cut, that is taken for chance
-CUT_WIDTH = 1.2  # in standard deviations of the score, over rows^(1/5)
+CUT_WIDTH = 1.5  # in log-odds, over rows^(1/5): how far to each side a regression's cuts are averaged
+SIGMOID_WIDTH = 2.2  # in its own score: the averages then blur a step as the sigmoid does
 
 
 def observations(census: Census, sample: People | None, class_shares: np.ndarray) -> float:
@@ -56,12 +57,13 @@ def smoothed_labels(
     return chance + (favorable - chance) * rows_a_weight / (rows_a_weight + HALF_TRUST)
 
 
-def steadied(objective: np.ndarray, cuts: np.ndarray, deviation: float, count: float) -> np.ndarray:
+def steadied(objective: np.ndarray, cuts: np.ndarray, link: Link, count: float) -> np.ndarray:
     """Average the objective over nearby cuts, but keep any cliff that is too high to be noise.
 
     The curve is flat near its top, so its highest wiggle lies somewhere else in every sample.
     """
-    width, noise, smooth = CUT_WIDTH * deviation * count**-0.2 + 1e-6, CUT_NOISE / np.sqrt(count), objective
+    width = SIGMOID_WIDTH if link == "sigmoid" else CUT_WIDTH * count**-0.2
+    noise, smooth = CUT_NOISE / np.sqrt(count), objective
     knots = np.concatenate([[cuts[0] - width], (cuts[1:] + cuts[:-1]) / 2, [cuts[-1] + width]])
     for _ in range(2):  # two moving averages make a triangular kernel
         area = np.append(0, np.cumsum(smooth * np.diff(knots)))

@@ -11,6 +11,7 @@ import numpy as np
 from upstep.training.limits import Limit, LockedOut, Paths
 from upstep.training.loss import Loss
 from upstep.training.margins import improving
+from upstep.training.selection import UNDER_BASELINE
 from upstep.training.surrogate import Link
 from upstep.training.trainer import Candidate, Problem, Trainer
 
@@ -18,9 +19,11 @@ Stage = Callable[[Trainer, list[Candidate]], list[Candidate]]
 
 # The sigmoid is a step only where weights are large, so it takes this share of logistic regression's ridge.
 # Over all benchmark tables, a quarter of it or four times as much lowered the mean objective by about 0.001.
-SIGMOID_RIDGE = 1 / 32
+SIGMOID_RIDGE = 1 / 64
 LOCK_OUT_STRENGTH = 300.0  # ten times as much gained nothing, and left more people locked out
 FEW_LOCKED = 0.005  # with no more of the population locked out, there is nothing to gain by trying
+STRETCH, STRETCHED_FEATURES = 1.4, 4  # further rounds with finer factors gained nothing
+MOST_REGAINED = 0.005  # of the objective, by stretching; allowing four times as much gained nothing
 OTHER_WEIGHTS = (0.0, 0.5, 0.75)  # weights are trained at these λ too; those between differ only in the cut
 
 
@@ -62,6 +65,29 @@ def unlock(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
     return trainer.solve([Problem(loss, trainer.centred(leader), leader.problem.region) for loss in losses])
 
 
+def stretch(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
+    """If the unlocked rule just falls short of the leader, scale its features one by one to catch up.
+
+    Who is locked out changes in lumps that a smooth loss cannot see, so this climbs the true objective.
+    """
+    *earlier, unlocked = found
+    if not unlocked.problem.loss.penalties:
+        return []
+
+    def objective_if_unlocked(candidate: Candidate) -> float:
+        figures = trainer.figures(candidate)
+        return float(np.max(figures["objective"], where=figures["locked_share"] <= FEW_LOCKED, initial=0))
+
+    best, target = unlocked, trainer.figures(trainer.leader(earlier))["objective"].max()
+    for coordinates in _stretchable(trainer, unlocked.problem.parameters):
+        if not UNDER_BASELINE / 2 < target - objective_if_unlocked(best) < MOST_REGAINED:
+            break
+        scales = (np.append(np.where(coordinates, factor, 1), 1) for factor in (STRETCH, 1 / STRETCH))
+        trials = [best.problem._replace(parameters=best.problem.parameters * scale) for scale in scales]
+        best = max([best, *trainer.assess(trials)], key=objective_if_unlocked)
+    return [] if best is unlocked else [best]
+
+
 def vary_recourse_weight(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
     """Where the goal trades accuracy for recourse, train at other λ too."""
     if trainer.settings.goal.max_accuracy_loss is None:
@@ -93,6 +119,7 @@ STAGES: Sequence[Stage] = (
     drop_manipulable,
     respond,
     unlock,
+    stretch,
     vary_recourse_weight,
     press_on_limits,
 )
@@ -120,3 +147,11 @@ def _run(stages: Sequence[Stage], trainer: Trainer, found: list[Candidate]) -> l
 def _loss(trainer: Trainer, link: Link, *penalties: Limit) -> Loss:
     ridge = trainer.ridge * (SIGMOID_RIDGE if link == "sigmoid" else 1)
     return Loss(trainer.criterion.terms, trainer.criterion.scenarios, ridge, link, penalties)
+
+
+def _stretchable(trainer: Trainer, parameters: np.ndarray) -> list[np.ndarray]:
+    """Flag the coordinates of each of the weightiest improvable features, then of all that nobody changes."""
+    blocks = [block for block in trainer.design.blocks if trainer.improvable[block.span].any()]
+    blocks.sort(key=lambda block: -np.abs(parameters[block.span]).sum())
+    weightiest = [trainer.design.of_columns([block.column]) for block in blocks[:STRETCHED_FEATURES]]
+    return [*weightiest, ~(trainer.improvable | trainer.manipulable)]

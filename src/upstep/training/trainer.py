@@ -18,7 +18,7 @@ from upstep.spec import Spec
 from upstep.threads import parallel_map
 from upstep.training.criterion import Criterion, Figures
 from upstep.training.loss import Loss
-from upstep.training.margins import NO_DEAL, NOBODY_MOVES, STAYING, Margins
+from upstep.training.margins import NO_DEAL, NOBODY_MOVES, Margins
 from upstep.training.optimiser import Region, minimise
 from upstep.training.regularisation import evidence_ridge, observations, optimism, smoothed_labels, steadied
 from upstep.training.scan import Counts, Scan, even_cuts
@@ -115,15 +115,11 @@ class Trainer:
             excess = optimism(parameters, self.observations, figures["accuracy"].max()) * (
                 loss.link == "sigmoid"
             )
-            deviation, smoothed = self.deviation(candidate), self.criterion.objective(candidate.smoothed)
-            figures["expected"] = steadied(smoothed, figures["cut"], deviation, self.observations) - excess
+            smoothed = self.criterion.objective(candidate.smoothed)
+            figures["expected"] = steadied(smoothed, figures["cut"], loss.link, self.observations) - excess
             figures["baseline"] = np.full(len(smoothed), not loss.is_strategic)
             candidate.figures[weight] = figures
         return candidate.figures[weight]
-
-    def deviation(self, candidate: Candidate) -> float:
-        """Return the standard deviation of its scores."""
-        return float(np.sqrt(np.cov(candidate.margins[STAYING], aweights=self.people.weights, ddof=0)))
 
     def leader(self, candidates: list[Candidate]) -> Candidate:
         """Return the one with the best objective to be expected on new rows."""
