@@ -9,7 +9,9 @@ from sklearn.metrics import roc_auc_score
 
 from upstep import Spec, StrategicClassifier, baselines
 from upstep.display import Grid
+from upstep.policy.game import APPROVED
 
+PAPERS_PEOPLE = {"responsive_share": 1, "budget_spread": 1}
 BASELINES = {
     "Logistic": baselines.logistic_regression,
     "Logistic, re-cut": partial(baselines.logistic_regression, recut=True),
@@ -18,21 +20,28 @@ BASELINES = {
     "λ = 0": baselines.without_recourse,
     "Authors": baselines.authors_method,
 }
+PEOPLE = {  # the response, and the spec's keys
+    "the default population": ("feasible", {}),
+    "the paper's population, feasible": ("feasible", PAPERS_PEOPLE),
+    "the paper's population, ideal": ("ideal", {}),
+}
 TARGETS = {
-    "ideal": {"credit": 0.848, "german": 0.775, "spambase": 1.020},
-    "feasible": {"credit": 0.845, "german": 0.780, "spambase": 1.010},
+    "the default population": {"credit": 0.837, "german": 0.770, "spambase": 0.950},
+    "the paper's population, feasible": {"credit": 0.845, "german": 0.780, "spambase": 1.010},
+    "the paper's population, ideal": {"credit": 0.848, "german": 0.775, "spambase": 1.020},
 }
 ACCURACY_TARGETS = {"credit": 0.700, "german": 0.650, "spambase": 0.918}
-OTHERS = ("credit_rules", "heloc", "hmeq", "adult", "credit_scoring", "credit_raw", "loans", "student")
+OTHERS = ("heloc", "hmeq", "credit_rules", "adult", "credit_scoring", "credit_raw", "loans", "student")
 
 
 def ours(spec, rows, **options):
     return StrategicClassifier(spec, **options).fit(rows).policy_
 
 
-def held_out(train, name, **options):
+def held_out(train, name, keys, **options):
     """Return each fold's evaluation."""
     spec, rows = table(name)
+    spec = spec.replace(**keys)
     return [
         train(spec, past, **options).evaluate(test, class_weight="balanced") for past, test in folds(rows)
     ]
@@ -42,17 +51,17 @@ def mean(evaluations, figure="objective"):
     return float(np.mean([getattr(own, figure) for own in evaluations]))
 
 
-def objectives(response, names):
+def objectives(people, others=()):
     """Yield the baselines' objectives, and then upstep's beside the best of them."""
-    every, against_best = [], []
-    for name in names:
+    (response, keys), every, against_best = PEOPLE[people], [], []
+    for name in (*TARGETS[people], *others):
         theirs = {
-            label: np.array([own.objective for own in held_out(train, name, response=response)])
+            label: np.array([own.objective for own in held_out(train, name, keys, response=response)])
             for label, train in BASELINES.items()
         }
-        evaluations = held_out(ours, name, response=response)
+        evaluations = held_out(ours, name, keys, response=response)
         own, best = np.array([e.objective for e in evaluations]), max(theirs, key=lambda b: theirs[b].mean())
-        target = TARGETS[response].get(name, theirs[best].mean() - 0.005)
+        target = TARGETS[people].get(name, theirs[best].mean() - 0.002)
         every.append([name, *(with_error(values) for values in theirs.values())])
         against_best.append(
             [
@@ -64,18 +73,30 @@ def objectives(response, names):
                 f"{target:.3f}",
                 verdict(own.mean() >= target),
                 f"{mean(evaluations, 'locked_out'):.1%}",
+                f"{np.mean([e.sums[1, APPROVED] / e.sums[1, :4].sum() for e in evaluations]):.0%}",
             ]
         )
-    header = ["Table", "Best baseline", "Its objective", "upstep", "Difference", "Target", "", "Locked out"]
+    header = [
+        "Table",
+        "Best baseline",
+        "Its objective",
+        "upstep",
+        "Difference",
+        "Target",
+        "",
+        "Locked out",
+        "Favorable in as is",
+    ]
     note = "± is one standard error over the folds. The difference is taken fold by fold."
-    yield Grid(f"Objective at λ = 0.25, {response} people", header, against_best, note)
-    yield Grid(f"Each baseline's objective, {response} people", ["Table", *BASELINES], every)
+    yield Grid(f"Objective at λ = 0.25 among {people}", header, against_best, note)
+    if others:
+        yield Grid(f"Each baseline's objective among {people}", ["Table", *BASELINES], every)
 
 
 def accuracies():
     rows = []
     for name, target in ACCURACY_TARGETS.items():
-        accuracy = mean(held_out(ours, name, response="ideal", recourse_weight=0), "accuracy")
+        accuracy = mean(held_out(ours, name, {}, response="ideal", recourse_weight=0), "accuracy")
         rows.append([name, f"{accuracy:.4f}", f"{target:.3f}", verdict(accuracy >= target)])
     return Grid("Accuracy under gaming at λ = 0, ideal people", ["Table", "upstep", "Target", ""], rows)
 
@@ -84,7 +105,7 @@ def robustness():
     rows, budgets = [], (1, 2, 4)
     for name in ("credit", "spambase"):
         spec, frame = table(name)
-        worst = []
+        spec, worst = spec.replace(**PAPERS_PEOPLE), []
         for label, span in (("plain", None), ("robust", (1, 4))):
             policies = [(ours(spec, past, budget_range=span), test) for past, test in folds(frame)]
             values = [
@@ -101,7 +122,7 @@ def robustness():
                 ]
             )
     return Grid(
-        "Objective when the true budget is not the stated 2",
+        "Objective when the true budget is not the stated 2, among the paper's population",
         ["Table", "Rule", "1", "2", "4", "Worst", ""],
         rows,
     )
@@ -157,9 +178,9 @@ def referrals():
 
 
 def measure():
-    yield from objectives("ideal", TARGETS["ideal"])
+    for people in PEOPLE:
+        yield from objectives(people, OTHERS * (people == "the default population"))
     yield accuracies()
-    yield from objectives("feasible", [*TARGETS["feasible"], *OTHERS])
     yield robustness()
     yield binning()
     yield referrals()

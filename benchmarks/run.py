@@ -1,6 +1,8 @@
 """Run the benchmarks, and write their tables into docs/benchmarks.md and docs/ablation.md.
 
-uv run benchmarks/run.py [quality] [training] [advice] [slow] [features] [scale] [ablation] [--install-peers]
+uv run benchmarks/run.py [section ...] [--install-peers]
+
+The sections are quality, lending, training, advice, slow, features, scale and ablation.
 """
 
 import importlib
@@ -10,7 +12,7 @@ import warnings
 
 from common import ROOT, SHARED
 
-SECTIONS = ("quality", "training", "advice", "slow", "features", "scale", "ablation")
+SECTIONS = ("quality", "lending", "training", "advice", "slow", "features", "scale", "ablation")
 
 
 def markdown(grid):

@@ -91,6 +91,7 @@ def measure():
     size = len(report(policy, X, y).encode())
     reporting = best_time(lambda: report(policy, X, y, n_jobs=1)) / plain
     tracing = best_time(lambda: frontier(spec, X, y, n_jobs=1), 1) / 5 / plain
+    on_adult = best_time(partial(frontier, *table("adult")), 1)
     rows = [
         [
             "Peak memory of the ideal 1,000,000 × 50 fit, with the array, over the array",
@@ -104,6 +105,7 @@ def measure():
             "5×",
             verdict(tracing <= 5),
         ],
+        ["The frontier on adult, on all cores", seconds(on_adult), "15 s", verdict(on_adult <= 15)],
         ["The report on credit, over one fit", times(reporting), "3×", verdict(reporting <= 3)],
         ["The size of that report", f"{size / 1000:.0f} kB", "1 MB", verdict(size < 10**6)],
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from upstep.models.interface import SAME_SCORE
 from upstep.people.encode import People
 from upstep.spec.responders import Kinds
-from upstep.training.margins import STAYING, Margin, Margins, Way
+from upstep.training.margins import AT_ANY_COST, STAYING, Margin, Margins, Way
 
 GRID_CUTS = 2000
 
@@ -38,6 +38,8 @@ class Cuts(NamedTuple):
 def exact_cuts(margins: Margins, deciding: list[Margin], most: int | None = None) -> Cuts:
     """Return a threshold in the middle of each gap between deciding margins, where rounding cannot matter."""
     ordered = np.sort(np.concatenate(list({id(margins[own]): margins[own] for own in deciding}.values())))
+    best = margins[AT_ANY_COST]  # which changes no decision, but says who is locked out
+    ordered = np.sort(np.append(ordered, best[best < ordered[-1]]), kind="stable")
     gaps = np.flatnonzero(np.diff(ordered) > SAME_SCORE)
     middles = ((ordered[gaps] + ordered[gaps + 1]) / 2)[:: 1 + len(gaps) // most if most else 1]
     return Cuts(np.concatenate([[margins[STAYING].min() - 1], middles, [ordered[-1] + 1]]))
