@@ -54,15 +54,17 @@ def follow(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
 
 
 def unlock(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
-    """If the leader locks people out, train it again with a penalty on that, and the logistic link."""
+    """If the leader locks people out, open a path for everyone. Then close those that cost too much.
+
+    The other way round finds few, since a sigmoid has no gradient for someone far from a path.
+    """
     leader = trainer.leader(found)
     if trainer.figures(leader)["locked_share"][trainer.best_place(leader)] <= FEW_LOCKED:
         return []
-    losses = (
-        _loss(trainer, "sigmoid", Paths(trainer.preference.path_worth)),
-        _loss(trainer, "logistic", LockedOut(LOCK_OUT_STRENGTH)),
-    )
-    return trainer.solve([Problem(loss, trainer.centred(leader), leader.problem.region) for loss in losses])
+    hinge = _loss(trainer, "logistic", LockedOut(LOCK_OUT_STRENGTH))
+    [unlocked] = trainer.solve([Problem(hinge, trainer.centred(leader), leader.problem.region)])
+    priced = _loss(trainer, "sigmoid", Paths(trainer.preference.path_worth))
+    return [*trainer.solve([Problem(priced, trainer.centred(unlocked), leader.problem.region)]), unlocked]
 
 
 def stretch(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:

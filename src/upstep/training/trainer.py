@@ -14,6 +14,7 @@ from upstep.people.partitions import Kept
 from upstep.people.population import Census, scramble
 from upstep.policy.evaluation import group_codes
 from upstep.response.interface import make_response
+from upstep.response.relaxed.reach import SMOOTHING
 from upstep.spec import Spec
 from upstep.threads import parallel_map
 from upstep.training.criterion import Criterion, Figures
@@ -158,6 +159,9 @@ class Trainer:
             return loss.total(parameters, loss.sums(parameters, batch))
 
         parameters = minimise(value_and_gradient, problem.parameters, problem.region, STEPS, TOLERANCE)
+        if loss.link == "sigmoid" and not len(problem.region.rows):
+            # Where reach has its kink, a weight would be zero but for the smoothing. Advice would use it.
+            parameters[:-1][(self.improvable | self.manipulable) & (np.abs(parameters[:-1]) < SMOOTHING)] = 0
         return Problem(loss, parameters, problem.region)
 
     def _assessed(self, problem: Problem, exact: bool = False) -> Candidate:

@@ -94,5 +94,9 @@ def _edges(splits: np.ndarray, dtype: np.dtype) -> tuple[float, ...]:
 def _verdicts(scorecard: Any, scale: Points, rows: Rows, spec: Spec, people: People) -> Verdicts:
     names = list(scorecard.binning_process_.variable_names)
     inputs = [(feature_for(name, spec), np.nan) for name in names]
-    scores = scale.sign * (rows.put(scorecard.score, inputs, names, spec, people) - scale.cutoff)
+
+    def score(X: Any) -> np.ndarray:
+        return scorecard.score(X.to_pandas() if hasattr(X, "to_pandas") else X)  # it takes no other frame
+
+    scores = scale.sign * (rows.put(score, inputs, names, spec, people) - scale.cutoff)
     return Verdicts(scores, scores >= 0)
