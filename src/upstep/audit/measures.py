@@ -22,6 +22,7 @@ from upstep.policy.policy import Policy
 from upstep.policy.roles import MANIPULABLE
 from upstep.response.moves import BUDGET_TOLERANCE, Budget, Moves, changed
 from upstep.spec import Spec, match_key
+from upstep.spec.privacy import blurred
 from upstep.spec.responders import Responders
 
 COST_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -255,7 +256,10 @@ def _composites(policy: Policy, values: np.ndarray, costs: np.ndarray) -> tuple[
 
     def middle(column: np.ndarray, categorical: bool) -> float:
         distinct, counts = np.unique(column, return_counts=True)
-        return distinct[counts.argmax()] if categorical else np.sort(column)[len(column) // 2]
+        if categorical:
+            return distinct[counts.argmax()]
+        median, amounts = np.sort(column)[[len(column) // 2]], np.sort(column[~np.isnan(column)])
+        return np.nan if np.isnan(median[0]) else blurred(median, amounts, np.arange(len(amounts) + 1))[0]
 
     made_up = np.array(
         [

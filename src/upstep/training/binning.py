@@ -16,6 +16,7 @@ LEAST_GAIN = 2.0  # in log-likelihood, for a split: about what a chi-squared tes
 # An edge may stand between each two of these quantiles. With every percentile, fits on 80% samples of HMEQ
 # and HELOC disagreed on a fifth more people, at an AUC within 0.003. Without the 2% tails, HMEQ lost 0.004.
 QUANTILES = np.sort([*np.linspace(0, 1, 21), LEAST_SHARE, 1 - LEAST_SHARE])
+MIDDLE = (0.35, 0.65)  # the quantiles between which an edge halves the people
 HEAVIEST = 0.25  # the most that one value counts for in them, so that a column of mostly zeros has a choice
 SLACK = 1e-6  # in people or log-likelihood: sums this close are equal, whatever the scale of the weights
 
@@ -27,27 +28,38 @@ def with_bins(spec: Spec, census: Census, sample: Sample) -> Spec:
     for column, (name, feature) in enumerate(spec.features.items()):
         if feature.bins == "auto":
             rows = ~feature.in_state(people.values[:, column])
-            edges = find_edges(
-                people.values[rows, column], people.favorable[rows], counts[rows], feature.monotone
-            )
+            own = people.values[rows, column], people.favorable[rows], counts[rows]
+            edges = find_edges(*own, feature.monotone, halved=feature.role == "improvable")
             changes[name] = {"bins": edges}
     return spec.replace_features(changes)
 
 
 def find_edges(
-    values: np.ndarray, favorable: np.ndarray, counts: np.ndarray, monotone: str | bool | None
+    values: np.ndarray,
+    favorable: np.ndarray,
+    counts: np.ndarray,
+    monotone: str | bool | None,
+    halved: bool = False,
 ) -> tuple[float, ...]:
-    """Choose among a few round numbers. `counts` is how many people each row is worth."""
+    """Choose among a few round numbers. `counts` is how many people each row is worth.
+
+    `halved` puts an edge near the median, whatever the labels say. An improvable feature needs it as
+    somewhere to climb to: on HMEQ the rule changed shape with whether a sample happened to give one.
+    """
     distinct, places = np.unique(values, return_inverse=True)
     if len(distinct) < 2:
         return ()
-    candidates = _candidates(distinct, np.bincount(places, counts))
+    people = np.bincount(places, counts)
+    low, high = distinct[np.searchsorted(np.cumsum(people), np.multiply(MIDDLE, people.sum()) - SLACK)]
+    middle = [roundest(low, high)] if halved and low < high else []
+    candidates = np.union1d(_candidates(distinct, people), middle)
     used, cells = np.unique(np.searchsorted(candidates, distinct), return_inverse=True)
     good, everyone = (np.bincount(cells[places], own) for own in (counts * favorable, counts))
     if monotone:
         rates = isotonic_regression(good / everyone, weights=everyone, increasing=monotone == "up").x
         good = everyone * rates
-    return tuple(candidates[used[_splits(good, everyone) - 1]].tolist())
+    fixed = np.searchsorted(used, np.searchsorted(candidates, middle), "right")
+    return tuple(candidates[used[_splits(good, everyone, fixed) - 1]].tolist())
 
 
 def _candidates(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -62,11 +74,11 @@ def _candidates(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.unique([roundest(distinct[low], distinct[high]) for low, high in spans])
 
 
-def _splits(good: np.ndarray, everyone: np.ndarray) -> np.ndarray:
-    """Return the cells at which a new bin starts, making the best split for as long as one pays."""
+def _splits(good: np.ndarray, everyone: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Return the cells at which a new bin starts, from those `fixed`, for as long as a split pays."""
     below = np.cumsum([np.append(0, good), np.append(0, everyone)], axis=1)
     least = max(LEAST_SHARE * everyone.sum(), min(LEAST_PEOPLE, everyone.sum() / 2)) - SLACK
-    starts, bounds = np.arange(1, len(good)), np.array([0, len(good)])
+    starts, bounds = np.arange(1, len(good)), np.array([0, *fixed, len(good)])
     while len(bounds) <= MOST_BINS and len(starts):
         after = np.searchsorted(bounds, starts)
         left, right = (
