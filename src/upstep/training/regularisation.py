@@ -10,7 +10,8 @@ CURVATURE_ROWS = 4000
 # Over all benchmark tables, 0 and 1 each lowered the mean objective by 0.001 to 0.002. With 0, German lost
 # 0.02, and HELOC locked out a sixth of the denied.
 OPTIMISM = 0.1
-HALF_TRUST = 200  # with this many rows for each weight, half of a smoothed label is the person's own
+LEAST_NOISE = 0.04  # a regression that parts a small table perfectly has not shown that there is none
+HALF_TRUST = 1000  # with this much evidence, half of a smoothed label is the person's own
 CUT_NOISE = 0.1  # over √rows: a wiggle of the objective, from cut to cut, that is taken for chance
 CUT_WIDTH = 1.5  # in log-odds, over rows^(1/5): how far to each side a regression's cuts are averaged
 SIGMOID_WIDTH = 2.2  # in its own score: the averages then blur a step as the sigmoid does
@@ -45,16 +46,22 @@ def evidence_ridge(batch: Batch, parameters: np.ndarray, count: float) -> float:
     return ridge
 
 
+def label_noise(batch: Batch, log_odds: np.ndarray) -> float:
+    """Return the variance of a label that a regression leaves: 0.25 if it knows nothing."""
+    chance = sigmoid(log_odds)
+    return max(float(batch.weights @ (chance * (1 - chance))), LEAST_NOISE)
+
+
 def smoothed_labels(
-    log_odds: np.ndarray, favorable: np.ndarray, class_factors: np.ndarray, rows_a_weight: float
+    log_odds: np.ndarray, favorable: np.ndarray, class_factors: np.ndarray, evidence: float
 ) -> np.ndarray:
     """Return each person's label, drawn toward the chance that a class-weighted regression gives them.
 
     A step-like loss hears only the few people near the boundary, and follows their luck. The regression
-    has heard everyone, but its form may be wrong, which matters more as rows grow many.
+    has heard everyone, but its form may be wrong. `evidence` is the rows for each weight, over the noise.
     """
     chance = sigmoid(log_odds + np.log(class_factors[0] / class_factors[1]))
-    return chance + (favorable - chance) * rows_a_weight / (rows_a_weight + HALF_TRUST)
+    return chance + (favorable - chance) * evidence / (evidence + HALF_TRUST)
 
 
 def steadied(objective: np.ndarray, cuts: np.ndarray, link: Link, count: float) -> np.ndarray:

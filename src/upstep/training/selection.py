@@ -15,7 +15,7 @@ from upstep.training.criterion import Criterion, Figures
 from upstep.training.goal import LIMITS, Goal, limits
 
 NOISE = 0.45  # over √rows: about one standard error of the objective
-UNDER_BASELINE = 0.001
+UNDER_BASELINE = 0.001  # how far under the best re-cut regression a rule may lie on the training rows
 PATH_WORTH, LEAST_WORTH = 1 / 8, 0.005  # of a path at any cost: this share of λ, but no less than this
 EXTREME = 0.01  # a rule that approves or denies all but this share does so to nearly everyone
 MOST_ROUNDS = 40
@@ -26,7 +26,6 @@ class Preference(NamedTuple):
 
     path_worth: float  # in the objective, of one more person who can improve their way in at some cost
     under_best: float  # how far a rule's expected objective may lie under the best one
-    under_baseline: float = UNDER_BASELINE  # and its objective on the training rows under the best baseline's
 
     @classmethod
     def of(cls, recourse_weight: float, observations: float) -> Self:
@@ -35,16 +34,8 @@ class Preference(NamedTuple):
     def as_good(self, figures: Figures, among: np.ndarray) -> np.ndarray:
         """Flag the rules that are no worse than any baseline, and within noise of the best of those."""
         objective, expected = figures["objective"], figures["expected"]
-        among = among & (objective >= _best(objective, among & figures["baseline"]) - self.under_baseline)
+        among = among & (objective >= _best(objective, among & figures["baseline"]) - UNDER_BASELINE)
         return among & (expected >= _best(expected, among) - self.under_best)
-
-    def left_for(self, winner: Figures, everyone: Figures) -> Self:
-        """Return the room that is left to one candidate's cuts, when it stands as its own baseline."""
-        lead = winner["objective"].max() - _best(everyone["objective"], everyone["baseline"])
-        lag = everyone["expected"].max() - winner["expected"].max()
-        return self._replace(
-            under_best=max(self.under_best - lag, 0), under_baseline=max(self.under_baseline + lead, 0)
-        )
 
 
 def _best(figure: np.ndarray, among: np.ndarray) -> float:
@@ -57,10 +48,6 @@ def misses(goal: Goal, figures: Figures) -> np.ndarray:
     for figure, (low, high) in limits(goal).items():
         total += np.fmax(np.fmax(low - figures[figure], figures[figure] - high - 1e-12), 0)
     return total
-
-
-def joined(scans: Sequence[Figures]) -> Figures:
-    return {name: np.concatenate([own[name] for own in scans]) for name in scans[0]}
 
 
 def choose(goal: Goal, preference: Preference, figures: Figures) -> int:
@@ -110,7 +97,7 @@ def select(
 ) -> tuple[int, int]:
     """Return which weights to publish, and the place of their cut."""
     goal = criterion.settings.goal
-    figures = joined(scans)
+    figures = {name: np.concatenate([own[name] for own in scans]) for name in scans[0]}
     ends = np.cumsum([0, *(len(own["cut"]) for own in scans)])
     for _ in range(MOST_ROUNDS):
         place = choose(goal, preference, figures)

@@ -17,9 +17,9 @@ from upstep.training.trainer import Candidate, Problem, Trainer
 
 Stage = Callable[[Trainer, list[Candidate]], list[Candidate]]
 
-# The sigmoid is a step only where weights are large, so it takes this share of logistic regression's ridge.
-# Over all benchmark tables, a quarter of it or four times as much lowered the mean objective by about 0.001.
-SIGMOID_RIDGE = 1 / 64
+# The sigmoid is a step only where weights are large, and noisy labels need it blunter. So it takes the
+# regression's ridge, times the noise of a label, times this.
+SIGMOID_RIDGE = 1 / 24
 LOCK_OUT_STRENGTH = 300.0  # ten times as much gained nothing, and left more people locked out
 FEW_LOCKED = 0.005  # with no more of the population locked out, there is nothing to gain by trying
 STRETCH, STRETCHED_FEATURES = 1.4, 4  # further rounds with finer factors gained nothing
@@ -147,7 +147,7 @@ def _run(stages: Sequence[Stage], trainer: Trainer, found: list[Candidate]) -> l
 
 
 def _loss(trainer: Trainer, link: Link, *penalties: Limit) -> Loss:
-    ridge = trainer.ridge * (SIGMOID_RIDGE if link == "sigmoid" else 1)
+    ridge = trainer.ridge * (SIGMOID_RIDGE * trainer.noise if link == "sigmoid" else 1)
     return Loss(trainer.criterion.terms, trainer.criterion.scenarios, ridge, link, penalties)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,15 +22,23 @@ from upstep.training.criterion import Criterion, Figures
 from upstep.training.loss import Loss
 from upstep.training.margins import NO_DEAL, NOBODY_MOVES, Margins
 from upstep.training.optimiser import Region, minimise
-from upstep.training.regularisation import evidence_ridge, observations, optimism, smoothed_labels, steadied
+from upstep.training.regularisation import (
+    evidence_ridge,
+    label_noise,
+    observations,
+    optimism,
+    smoothed_labels,
+    steadied,
+)
 from upstep.training.scan import Counts, Scan, even_cuts
-from upstep.training.selection import Preference, choose, joined, select
+from upstep.training.selection import Preference, select
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Batch
 from upstep.training.terms import AccuracyAndRecourse
 
 STEPS, TOLERANCE = 60, 4e-5  # of the optimiser; the tolerance is a relative fall in the loss
 RANKING_GAP = 0.01  # to rank candidates, reach to within this share is enough and takes far fewer nodes
+ROUGH_ERROR = 0.003  # of an objective that is counted so, on a grid of cuts
 DEALT_ROWS = 12_000  # from this many on, the search gives each person one of the kinds' budgets
 THREADED_CELLS = 1_000_000  # for each loss; on fewer, threads only wait for each other
 
@@ -65,8 +74,7 @@ class Trainer:
         totals = np.bincount(self.people.favorable, self.people.weights, 2)
         self.class_factors = self.criterion.class_factors(self.people)
         self.observations = observations(census, sample, self.class_factors * totals)
-        deal = self.criterion.deal(np.arange(len(self.people))) if len(self.people) >= DEALT_ROWS else NO_DEAL
-        self.batch = Batch.of(design, response, self.class_factors, self.people, deal, matrix)
+        self.batch = Batch.of(design, response, self.class_factors, self.people, NO_DEAL, matrix)
         self.region = Region.of(design.bounds(), self.criterion.constraints)
         self.improvable, self.manipulable = (
             design.of_columns(response.actions.changeable(using)) for using in ("improvable", "manipulable")
@@ -77,12 +85,15 @@ class Trainer:
         as_if_nobody_moved = Loss((accuracy,), (NOBODY_MOVES,), ridge=1 / self.observations)
         self.regression = self._minimised(Problem(as_if_nobody_moved, np.zeros(design.size + 1), self.region))
         self.ridge = evidence_ridge(self.batch, self.regression.parameters, self.observations)
-        log_odds = (
-            self.regression.parameters[:-1].astype(np.float32) @ matrix + self.regression.parameters[-1]
-        )
-        self._labels = smoothed_labels(
-            log_odds, self.people.favorable, self.class_factors, self.observations / design.size
-        )
+        theta, offset = self.regression.parameters[:-1], self.regression.parameters[-1]
+        log_odds = theta.astype(np.float32) @ matrix + offset
+        self.noise = label_noise(self.batch, log_odds)
+        evidence = self.observations / design.size / self.noise
+        self._labels = smoothed_labels(log_odds, self.people.favorable, self.class_factors, evidence)
+        if len(self.people) >= DEALT_ROWS:  # in the order of their chances, so that each hand is alike
+            self.batch = replace(
+                self.batch, deal=self.criterion.deal(self._labels.argsort(kind="stable").argsort())
+            )
         classes = np.array([1 - self._labels, self._labels]) * self.people.weights
         self._smoothed = self.batch.with_classes(self.class_factors[:, None] * classes)
 
@@ -137,14 +148,24 @@ class Trainer:
 
     def pick(self, candidates: list[Candidate], exact: bool = True) -> tuple[Candidate, int]:
         """Return the candidate that best meets the goal, and the place of its cut."""
-        thetas = [own.problem.parameters[:-1] for own in candidates]
-        scans, preference = list(map(self.figures, candidates)), self.preference
-        winner, place = select(self.criterion, preference, thetas, scans, Kept([self.people]))
+        winner, place = self._select(candidates)
         if self._always_exact or not exact:
-            return candidates[winner], place
-        best = self._assessed(candidates[winner].problem, exact=True)
-        figures = self.figures(best) | {"baseline": np.ones(len(best.counts.cuts), bool)}
-        return best, choose(self.settings.goal, preference.left_for(scans[winner], joined(scans)), figures)
+            return winner, place
+        # Rough counts can flatter a rule, so it must beat its near rivals again on exact ones.
+        near = self.figures(winner)["objective"][place] - ROUGH_ERROR
+        baselines = (own for own in candidates if not own.problem.loss.is_strategic)
+        finalists = {winner, self.leader(candidates)}
+        finalists.update(own for own in baselines if self.figures(own)["objective"].max() > near)
+        problems = [own.problem for own in candidates if own in finalists]
+        return self._select(self._each(partial(self._assessed, exact=True), problems))
+
+    def _select(self, candidates: list[Candidate]) -> tuple[Candidate, int]:
+        thetas, scans = (
+            [own.problem.parameters[:-1] for own in candidates],
+            list(map(self.figures, candidates)),
+        )
+        winner, place = select(self.criterion, self.preference, thetas, scans, Kept([self.people]))
+        return candidates[winner], place
 
     def _each(self, make: Callable[[Problem], Candidate], problems: list[Problem]) -> list[Candidate]:
         large = self.batch.matrix.size * self.batch.reach.passes > THREADED_CELLS
