@@ -25,7 +25,10 @@ def tasks(spec, frame, policy):
             f"init t.csv --label {spec.label} --favorable '{favorable}' --out o.toml --force",
         ),
         "check": (lambda: upstep.check(policy, frame), "check t.csv --model m.json"),
-        "fit": (lambda: upstep.StrategicClassifier(spec).fit(frame), "fit t.csv --spec s.toml --out o.json"),
+        "fit": (
+            lambda: upstep.StrategicClassifier(spec).fit(frame),
+            "fit t.csv --spec s.toml --out o.json --holdout 0",
+        ),
         "frontier": (lambda: upstep.frontier(spec, frame), "frontier t.csv --spec s.toml"),
         "export": (policy.points_table, "export m.json --out points.csv"),
         "import": (

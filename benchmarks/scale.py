@@ -19,7 +19,7 @@ SPEC = PUBLIC["credit"][1]
 COMMANDS = {
     "init": ["init", "{}", "--label", "NoDefaultNextMonth", "--favorable", "1", "--force"],
     "check": ["check", "{}", "--model", "m.json"],
-    "fit": ["fit", "{}", "--spec", SPEC, "--out", "o.json"],
+    "fit": ["fit", "{}", "--spec", SPEC, "--out", "o.json", "--holdout", "0"],
     "frontier": ["frontier", "{}", "--spec", SPEC, "--folds", "2"],
     "decide": ["decide", "m.json", "{}", "--out", "o.parquet"],
     "flipsets": ["flipsets", "m.json", "{}", "--out", "o.parquet"],

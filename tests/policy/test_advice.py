@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plain import apply_lines, feature, rule_of
+from plain import PAPERS_PEOPLE, apply_lines, feature, rule_of
 from randomness import as_table, random_case
 
 from upstep import Policy, Spec, UpstepError, UpstepWarning, baselines
@@ -279,7 +279,8 @@ def test_respond_keeps_the_frame_type_index_and_other_columns(usual_policy, loan
     assert after.dtypes.astype(str).equals(table.dtypes.astype(str))
     assert after.Region.equals(table.Region)
     assert table.equals(untouched)
-    assert usual_policy.decide(after).mean() == pytest.approx(usual_policy.evaluate(loans).approval_rate)
+    figures = usual_policy.with_spec(**PAPERS_PEOPLE).evaluate(loans)
+    assert usual_policy.decide(after).mean() == pytest.approx(figures.approval_rate)
     assert usual_policy.respond(loans).schema == loans.schema
     arrow = usual_policy.respond(loans.to_arrow())
     assert isinstance(arrow, pa.Table)

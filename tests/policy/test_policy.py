@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from plain import feature, rule_of
+from plain import PAPERS_PEOPLE, feature, rule_of
 
 from upstep import DataError, ModelError, Policy, Spec, audit_policy
 from upstep.policy.game import Game
@@ -17,7 +17,7 @@ def test_figures_on_a_table_small_enough_to_work_by_hand():
         a=feature(max=0),
         m=feature("manipulable", max=1, unit_change=5),
         u=feature("unactionable"),
-    )
+    ).with_spec(**PAPERS_PEOPLE)
     #                as is      improves    games         denied      locked out
     X = np.array([[0, 0, 1], [-1, 0, 0], [-2.5, 0, 0], [-9, 0, 0], [0, 0, -5]] * 2)
     y = np.array([1, 1, 1, 1, 1, 1, 0, 0, 0, 0])
@@ -32,13 +32,28 @@ def test_figures_on_a_table_small_enough_to_work_by_hand():
     assert ("as given" in repr(figures), "balanced" in repr(balanced)) == (True, True)
 
 
-def test_figures_agree_with_responding_and_deciding(usual_policy, loans):
+@pytest.mark.parametrize(
+    ("keys", "kinds"),
+    [
+        ({}, [(0.4, 0), (0.2, 1), (0.2, 2), (0.2, 4)]),
+        (PAPERS_PEOPLE, [(1, 2)]),
+        (
+            {"responsive_share": 0.9, "budget_spread": 4, "budget": 1},
+            [(0.1, 0), (0.3, 0.25), (0.3, 1), (0.3, 4)],
+        ),
+    ],
+)
+def test_figures_agree_with_each_kind_responding_and_deciding(usual_policy, loans, keys, kinds):
+    usual_policy = usual_policy.with_spec(**keys)
     weights, good = np.arange(len(loans)) % 3, (loans["Repaid"] == "yes").to_numpy()
     figures = usual_policy.evaluate(loans, sample_weight=weights)
     gamed, improved = (
-        usual_policy.decide(usual_policy.respond(loans, using)) for using in ("all", "improvable")
+        sum(
+            share * usual_policy.decide(usual_policy.respond(loans, using, budget)) for share, budget in kinds
+        )
+        for using in ("all", "improvable")
     )
-    assert figures.accuracy == pytest.approx(np.average(gamed == good, weights=weights))
+    assert figures.accuracy == pytest.approx(np.average(np.where(good, gamed, 1 - gamed), weights=weights))
     assert figures.recourse_fraction == pytest.approx(np.average(improved[~good], weights=weights[~good]))
     north = loans.filter(Region="North")
     assert usual_policy.evaluate(loans).groups["Region"]["North"].figures() == pytest.approx(
@@ -97,6 +112,7 @@ def test_bad_weights_and_cells_are_refused():
 def test_each_person_may_have_a_budget(response, usual_policy, loans, monkeypatch):
     """Each is treated as everyone would be with that budget."""
     policy, table = usual_policy.with_response(response), loans[:600]
+    policy = policy.with_spec(**PAPERS_PEOPLE)
     budgets = np.resize([0.5, 1.0, 3.0], len(table))
     moved = {budget: policy.respond(table, budget=budget) for budget in set(budgets)}
     costs = policy.flipsets(table).cost

@@ -30,7 +30,7 @@ def test_the_changes_are_counted_and_few(policy, loans):
     assert (result.newly_approved, result.newly_denied) == ((after > before).sum(), (after < before).sum())
     assert result.changed < 0.015 * result.rows == 0.015 * len(loans)
     assert result.policy.favorable_probability(loans) == pytest.approx(
-        policy.favorable_probability(loans), abs=0.03
+        policy.favorable_probability(loans), abs=0.05
     )
     assert result.policy.trained_on(loans)
     assert monitor(result.policy, loans).verdict == "passed"

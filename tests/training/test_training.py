@@ -173,8 +173,8 @@ def test_a_large_table_is_finished_on_all_rows(monkeypatch):
 @pytest.mark.parametrize(
     ("goal", "figure", "low", "high"),
     [
-        (Goal(approval_rate=0.4), "approval_rate", 0.395, 0.405),
-        (Goal(approval_rate_as_is=0.4), "approved_as_is", 0.395, 0.405),
+        (Goal(approval_rate=0.4), "approval_rate", 0.3995, 0.4005),
+        (Goal(approval_rate_as_is=0.4), "approved_as_is", 0.3995, 0.4005),
         (Goal(bad_rate=0.1), "bad_rate", 0.095, 0.1),
         (Goal(max_gaming=0.0), "only_by_gaming", 0, 0),
         (Goal(max_burden=0.3), "burden", 0.2, 0.3),

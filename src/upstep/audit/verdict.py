@@ -96,8 +96,8 @@ class Verdict(Result):
         return {"upstep": self.ours, "Baseline": self.baseline} | halved
 
     def _on_gain(self) -> str:
-        unequal = not self.beats_baseline and replace(self.settings.goal, loss_ratio=None) != Goal()
-        said = f"upstep {describe_gain(self.gain, self.gain_error)}"
+        goal, said = self.settings.goal, f"upstep {describe_gain(self.gain, self.gain_error)}"
+        unequal = not self.beats_baseline and (goal.max_accuracy_loss, goal.max_burden) != (None, None)
         return said + " The baseline is not held to your goal." * unequal
 
     def _on_dropped(self) -> str:

@@ -23,9 +23,9 @@ from upstep.response.relaxed.norm import cost_metric
 from upstep.spec import Spec
 from upstep.training.criterion import Criterion
 from upstep.training.fit import train, trainable_spec
-from upstep.training.goal import Goal
 from upstep.training.margins import NO_DEAL, Deal
 from upstep.training.publishing import publish
+from upstep.training.selection import misses
 from upstep.training.settings import Settings
 
 RESAMPLED_ROWS = 8000
@@ -87,8 +87,7 @@ def best_recut(
 
 
 def best_recut_on(population: Population, settings: Settings) -> tuple[str, Policy]:
-    """Do as `best_recut` does, on a table that is loaded. The cut heeds a loss ratio, but no other goal."""
-    settings = replace(settings, goal=Goal(loss_ratio=settings.goal.loss_ratio))
+    """Do as `best_recut` does, on a table that is loaded. The cut comes as near to the goal as it can."""
     rules = {
         name + RECUT: _fit(population, settings, partial(logistic, manipulable=uses), recut=True)
         for name, uses in REGRESSIONS.items()
@@ -159,7 +158,9 @@ def with_best_cut(
 ) -> tuple[np.ndarray, float]:
     """Keep θ, and take the offset with the best objective once these people respond. Return that too."""
     counts = criterion.exact_counts(parameters[:-1], people, deal)
-    objective = criterion.figures(counts)["objective"]
+    figures = criterion.figures(counts)
+    missed = misses(criterion.settings.goal, figures)
+    objective = np.where(missed <= missed.min(), figures["objective"], -np.inf)
     return np.append(parameters[:-1], -counts.cuts[objective.argmax()]), float(objective.max())
 
 

@@ -17,7 +17,7 @@ from upstep.training.selection import Preference, select
 from upstep.training.surrogate import Batch
 from upstep.training.trainer import Problem
 
-STEPS, STRIDE = 6, 0.03  # the sample's optimum is near, so a few short steps reach the table's
+STEPS, STRIDE = 6, 0.02  # the sample's optimum is near, so a few steps of this share of θ reach the table's
 BATCH_ROWS = 2**15  # so that a batch's columns stay in the cache
 
 
@@ -74,14 +74,15 @@ def _step_on_all_rows(
         return loss.total(point, reduce(np.add, sums))
 
     # A fixed number of steps, since a test for convergence could go either way on the order of a sum.
-    return minimise(value_and_gradient, start, region, STEPS, tolerance=0, stride=STRIDE)
+    stride = STRIDE * max(float(np.linalg.norm(start[:-1])), 1)
+    return minimise(value_and_gradient, start, region, STEPS, tolerance=0, stride=stride)
 
 
 def _in_batches(criterion: Criterion, factors: np.ndarray, people: People) -> list[Batch]:
-    batches = []
+    turns, batches = (scramble(people.row_numbers) * 2**32).astype(int), []
     for start in range(0, max(len(people), 1), BATCH_ROWS):
-        own = take(people, slice(start, start + BATCH_ROWS))
-        deal = criterion.deal((scramble(own.row_numbers) * 2**32).astype(int))
+        rows = slice(start, start + BATCH_ROWS)
+        own, deal = take(people, rows), criterion.deal(turns[rows])
         batches.append(Batch.of(criterion.design, criterion.response, factors, own, deal))
     return batches
 

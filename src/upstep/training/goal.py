@@ -28,10 +28,9 @@ class Goal:
     max_accuracy_loss
         Give the most recourse that costs no more than this much of the best accuracy.
     approval_rate
-        Approve this share, to within 0.005, once people respond. That counts those who improve or game
-        their way in, so fewer are approved as they stand.
+        Approve this share once people improve or game their way in. Fewer are approved as they stand.
     approval_rate_as_is
-        Approve this share of people as they stand, to within 0.005: the rate on the day of launch.
+        Approve this share of people as they stand: the rate on the day of launch.
     bad_rate
         Let unfavorable people be this share of those approved once people respond, or up to 0.005 less.
     loss_ratio
@@ -67,11 +66,17 @@ class Goal:
             raise UpstepError("loss_ratio must be above zero.")
 
 
+def targets(goal: Goal) -> dict[str, float]:
+    """Return the rates that the goal asks to be hit, by figure."""
+    rates = {"approval_rate": goal.approval_rate, "approved_as_is": goal.approval_rate_as_is}
+    return {figure: rate for figure, rate in rates.items() if rate is not None}
+
+
 def limits(goal: Goal) -> dict[str, tuple[float, float]]:
     """Return the allowed range of each figure that the goal limits."""
     ranges = {}
     for name, (figure, _) in LIMITS.items():
         if (value := getattr(goal, name)) is not None:
             low = -math.inf if name.startswith("max_") else value - RATE_TOLERANCE
-            ranges[figure] = (low, value + RATE_TOLERANCE * name.startswith("approval_rate"))
+            ranges[figure] = (low, value + RATE_TOLERANCE * (figure in targets(goal)))
     return ranges

@@ -12,7 +12,7 @@ from upstep.people.encode import People
 from upstep.people.partitions import Partitions
 from upstep.policy.evaluation import Evaluation, conclude, play, setting_of
 from upstep.training.criterion import Criterion, Figures
-from upstep.training.goal import LIMITS, Goal, limits
+from upstep.training.goal import LIMITS, Goal, limits, targets
 
 NOISE = 0.45  # over √rows: about one standard error of the objective
 UNDER_BASELINE = 0.001  # how far under the best re-cut regression a rule may lie on the training rows
@@ -62,7 +62,7 @@ def choose(goal: Goal, preference: Preference, figures: Figures) -> int:
     if limits(goal):
         # Approving everyone meets most limits, but is no answer unless it was the best anyway.
         real = np.abs(figures["approval_rate"] - 0.5) < 0.5 - EXTREME
-        if real[objective.argmax()] and goal.approval_rate is None and goal.approval_rate_as_is is None:
+        if real[objective.argmax()] and not targets(goal):
             allowed &= real
         missed = np.where(allowed, misses(goal, figures), np.inf)
         if missed.min() > 0:
@@ -70,11 +70,18 @@ def choose(goal: Goal, preference: Preference, figures: Figures) -> int:
             raise GoalError(describe_miss(goal, figures, nearest[objective[nearest].argmax()]))
         allowed = missed == 0
     if goal.max_accuracy_loss is not None:
-        merit = figures["recourse_fraction"] + 1e-3 * accuracy
+        merit, good = figures["recourse_fraction"] + 1e-3 * accuracy, allowed
     else:
-        merit, allowed = figures["expected"], preference.as_good(figures, allowed)
+        merit, good = figures["expected"], preference.as_good(figures, allowed)
     merit = merit - preference.path_worth * figures["locked_share"]
-    return int(np.where(allowed, np.round(merit, 10), -np.inf).argmax())
+    place = int(np.where(good, np.round(merit, 10), -np.inf).argmax())
+    # The tolerance of a rate is for scores that tie. These weights should come as near as they can.
+    if rates := targets(goal):
+        distance = np.sum([np.abs(figures[figure] - rate) for figure, rate in rates.items()], axis=0)
+        own = allowed & (figures["candidate"] == figures["candidate"][place])
+        nearest = own & (distance <= distance[own].min() + 1e-9)
+        place = int(np.where(nearest, merit, -np.inf).argmax())
+    return place
 
 
 def describe_miss(goal: Goal, figures: Figures, place: int) -> str:
@@ -99,9 +106,10 @@ def select(
     goal = criterion.settings.goal
     figures = {name: np.concatenate([own[name] for own in scans]) for name in scans[0]}
     ends = np.cumsum([0, *(len(own["cut"]) for own in scans)])
+    figures["candidate"] = np.repeat(np.arange(len(scans)), np.diff(ends))
     for _ in range(MOST_ROUNDS):
         place = choose(goal, preference, figures)
-        winner = int(np.searchsorted(ends, place, "right")) - 1
+        winner = int(figures["candidate"][place])
         own, index = slice(ends[winner], ends[winner + 1]), int(place - ends[winner])
         if not limits(goal):
             return winner, index
