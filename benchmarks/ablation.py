@@ -9,12 +9,11 @@ from common import PUBLIC, folds, seconds, table
 
 from upstep import Goal, GoalError, StrategicClassifier
 from upstep.display import Grid
-from upstep.training import regularisation, stages
+from upstep.training import regularisation, selection, stages
 
 TABLES = (*PUBLIC, "loans")
 CASES = [(name, "feasible") for name in TABLES] + [
-    (name, "ideal")
-    for name in ("credit", "german", "spambase", "heloc", "credit_scoring", "loans", "student")
+    (name, "ideal") for name in ("credit", "german", "spambase")
 ]
 GOALS = {
     "max_accuracy_loss": 0.02,
@@ -39,10 +38,11 @@ FOR_GOALS = (stages.vary_recourse_weight, stages.press_on_limits)
 STAGES = {f"No {stage.__name__}": without(stage) for stage in stages.STAGES if stage not in FOR_GOALS}
 CONSTANTS = {
     "No optimism": scaled(regularisation, "OPTIMISM", 0),
-    "Optimism × 2": scaled(regularisation, "OPTIMISM", 2),
-    "Ridge ÷ 4": scaled(stages, "SIGMOID_RIDGE", 1 / 4),
+    "No anchor": scaled(regularisation, "ANCHOR", 0),
+    "Raw labels": scaled(regularisation, "HALF_TRUST", 0),
+    "Raw cuts": scaled(regularisation, "CUT_NOISE", 0),
     "Ridge × 4": scaled(stages, "SIGMOID_RIDGE", 4),
-    "Lock-out × 10": scaled(stages, "LOCK_OUT_STRENGTH", 10),
+    "Paths worth little": scaled(selection, "PATH_WORTH", 0),
 }
 
 

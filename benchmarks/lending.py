@@ -81,6 +81,23 @@ def scorecards():
     return Grid("Held-out bad rate after responses, at the same approval rate", header, lines)
 
 
+def unlocking():
+    lines = []
+    for name in ("credit", "heloc", "hmeq"):
+        (spec, rows), cells = table(name), []
+        for limit in (None, 0.2, 0.02):
+            model = StrategicClassifier(spec, max_locked_out=limit)
+            figures = [model.fit(past).evaluate(test) for past, test in folds(rows)]
+            cells.append(
+                "{:.4f}, {:.1%}".format(*np.mean([(e.objective, e.locked_out) for e in figures], axis=0))
+            )
+        lines.append([name, *cells])
+    return Grid(
+        "Held-out objective and lock-out, by `max_locked_out`", ["Table", "Default", "0.2", "0.02"], lines
+    )
+
+
 def measure():
     yield steadiness()
     yield scorecards()
+    yield unlocking()

@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from plain import gaussian_table, trainer_for
+from scipy.optimize import approx_fprime
 
 from upstep import Goal, Policy
 from upstep.policy.objective import Objective
 from upstep.spec.responders import Responders
 from upstep.training import limits
 from upstep.training.loss import Loss
+from upstep.training.regularisation import ANCHOR
 from upstep.training.terms import AccuracyAndRecourse
 
 KINDS = Responders(0.6, 2).at(2.0)
@@ -71,6 +73,16 @@ def test_the_gradient_of_the_worst_budget_with_a_ridge_and_a_penalty():
             trainer.criterion.terms, trainer.criterion.scenarios, 0.01, penalties=(limits.LockedOut(0.1, 4),)
         ),
     )
+
+
+def test_the_anchor_is_the_correlation_with_the_regression():
+    trainer = trainer_for(*limited_table("feasible"))
+    theta, batch = np.random.default_rng(0).normal(size=trainer.design.size), trainer.batch
+    scores = np.array([theta, trainer.regression.parameters[:-1]]) @ batch.matrix
+    (first, both), (_, second) = np.cov(scores, aweights=batch.weights)
+    charge, gradient = trainer.anchor(theta)
+    assert charge == pytest.approx(ANCHOR * (1 - both / np.sqrt(first * second)), rel=1e-4)
+    np.testing.assert_allclose(gradient, approx_fprime(theta, lambda at: trainer.anchor(at)[0]), atol=1e-7)
 
 
 def test_a_steep_sigmoid_is_the_exact_count():

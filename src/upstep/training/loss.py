@@ -6,6 +6,7 @@ import numpy as np
 
 from upstep.spec.responders import Kinds
 from upstep.training.limits import Limit
+from upstep.training.regularisation import Anchor
 from upstep.training.surrogate import Batch, Link, Surrogate
 from upstep.training.terms import Term
 
@@ -19,6 +20,7 @@ class Loss:
     ridge: float
     link: Link = "logistic"
     penalties: tuple[Limit, ...] = ()  # they steer the search, and are no part of the objective
+    anchor: Anchor | None = None
     can_be_gamed: bool = True  # if not, the gaming margin is the improving one, which halves the work
 
     @property
@@ -35,7 +37,7 @@ class Loss:
         return np.array(sums)
 
     def total(self, parameters: np.ndarray, sums: np.ndarray) -> tuple[float, np.ndarray]:
-        """Finish the sums of all rows: take the worst scenario, and add the ridge."""
+        """Finish the sums of all rows: take the worst scenario, and add the ridge and the anchor."""
         theta, value, gradient = parameters[:-1], sums[0, 0], sums[0, 1:].copy()
         if len(sums) > 1:
             worst = sums[:, 0].max()
@@ -44,5 +46,6 @@ class Loss:
                 worst + np.log(shares.sum()) / WORST_SHARPNESS,
                 shares @ sums[:, 1:] / shares.sum(),
             )
-        gradient[:-1] += self.ridge * theta
-        return value + self.ridge / 2 * theta @ theta, gradient
+        charge, pull = self.anchor(theta) if self.anchor else (0.0, 0.0)
+        gradient[:-1] += self.ridge * theta + pull
+        return value + charge + self.ridge / 2 * theta @ theta, gradient

@@ -1,5 +1,7 @@
 """Guards against noise: shrunken weights, smoothed labels, and distrust of a candidate's training figures."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from upstep.people.encode import People
@@ -7,8 +9,8 @@ from upstep.people.population import Census
 from upstep.training.surrogate import Batch, Link, sigmoid
 
 CURVATURE_ROWS = 4000
-# Over all benchmark tables, 0 and 1 each lowered the mean objective by 0.001 to 0.002. With 0, German lost
-# 0.02, and HELOC locked out a sixth of the denied.
+# docs/ablation.md has what these are worth.
+ANCHOR = 0.05  # of the objective, for a score that has nothing in common with the regression's
 OPTIMISM = 0.1
 LEAST_NOISE = 0.04  # a regression that parts a small table perfectly has not shown that there is none
 HALF_TRUST = 1000  # with this much evidence, half of a smoothed label is the person's own
@@ -44,6 +46,32 @@ def evidence_ridge(batch: Batch, parameters: np.ndarray, count: float) -> float:
         learned, size = np.sum(curvatures / (curvatures + ridge)), np.sum((pulls / (curvatures + ridge)) ** 2)
         ridge = float(np.clip(learned / max(size, 1e-12), 0.3, 100)) / count
     return ridge
+
+
+class Anchor(NamedTuple):
+    """A charge of `ANCHOR · (1 − correlation)` between a score and a regression's.
+
+    The objective asks only which side of the cutoff people are on. This keeps them in a sensible order away
+    from it, where a lender may move the cutoff.
+    """
+
+    covariance: np.ndarray  # of the design's coordinates
+    along: np.ndarray  # each one's covariance with the regression's standardised score
+
+    @classmethod
+    def to(cls, theta: np.ndarray, batch: Batch) -> Self:
+        scaled, means = batch.matrix * np.sqrt(batch.weights), batch.matrix @ batch.weights
+        covariance = (scaled @ scaled.T - np.outer(means, means)).astype(float)
+        return cls(covariance, covariance @ theta / np.sqrt(abs(theta @ covariance @ theta) + 1e-6))
+
+    def __call__(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the charge and its gradient."""
+        spread = self.covariance @ theta
+        deviation = np.sqrt(abs(theta @ spread) + 1e-6)
+        correlation = self.along @ theta / deviation
+        return ANCHOR * (1 - correlation), ANCHOR * (
+            correlation * spread / deviation - self.along
+        ) / deviation
 
 
 def label_noise(batch: Batch, log_odds: np.ndarray) -> float:

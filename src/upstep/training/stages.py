@@ -5,6 +5,7 @@ figures choose among all candidates at the end. docs/ablation.md has what each s
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,7 @@ Stage = Callable[[Trainer, list[Candidate]], list[Candidate]]
 # The sigmoid is a step only where weights are large, and noisy labels need it blunter. So it takes the
 # regression's ridge, times the noise of a label, times this.
 SIGMOID_RIDGE = 1 / 24
-LOCK_OUT_STRENGTH = 300.0  # ten times as much gained nothing, and left more people locked out
+LOCK_OUT_STRENGTH = 300.0  # enough to open every path that can be
 FEW_LOCKED = 0.005  # with no more of the population locked out, there is nothing to gain by trying
 STRETCH, STRETCHED_FEATURES = 1.4, 4  # further rounds with finer factors gained nothing
 MOST_REGAINED = 0.005  # of the objective, by stretching; allowing four times as much gained nothing
@@ -147,8 +148,10 @@ def _run(stages: Sequence[Stage], trainer: Trainer, found: list[Candidate]) -> l
 
 
 def _loss(trainer: Trainer, link: Link, *penalties: Limit) -> Loss:
-    ridge = trainer.ridge * (SIGMOID_RIDGE * trainer.noise if link == "sigmoid" else 1)
-    return Loss(trainer.criterion.terms, trainer.criterion.scenarios, ridge, link, penalties)
+    loss = Loss(trainer.criterion.terms, trainer.criterion.scenarios, trainer.ridge, link, penalties)
+    if link == "logistic":
+        return loss
+    return replace(loss, ridge=loss.ridge * SIGMOID_RIDGE * trainer.noise, anchor=trainer.anchor)
 
 
 def _stretchable(trainer: Trainer, parameters: np.ndarray) -> list[np.ndarray]:

@@ -23,6 +23,7 @@ from upstep.training.loss import Loss
 from upstep.training.margins import NO_DEAL, NOBODY_MOVES, Margins
 from upstep.training.optimiser import Region, minimise
 from upstep.training.regularisation import (
+    Anchor,
     evidence_ridge,
     label_noise,
     observations,
@@ -87,7 +88,7 @@ class Trainer:
         self.ridge = evidence_ridge(self.batch, self.regression.parameters, self.observations)
         theta, offset = self.regression.parameters[:-1], self.regression.parameters[-1]
         log_odds = theta.astype(np.float32) @ matrix + offset
-        self.noise = label_noise(self.batch, log_odds)
+        self.noise, self.anchor = label_noise(self.batch, log_odds), Anchor.to(theta, self.batch)
         evidence = self.observations / design.size / self.noise
         self._labels = smoothed_labels(log_odds, self.people.favorable, self.class_factors, evidence)
         if len(self.people) >= DEALT_ROWS:  # in the order of their chances, so that each hand is alike
