@@ -85,9 +85,11 @@ class Criterion:
         return sorted(margins.union(margins_of(self.kinds, gaming)) - {AT_ANY_COST})
 
     def deal(self, turns: np.ndarray) -> Deal:
-        """Deal out the kinds' budgets, unless a limit or another scenario needs them one by one."""
+        """Deal the kinds' budgets in turn, unless a limit or another scenario needs them one by one."""
         budgets = tuple(budget for _, budget in self.kinds if budget)
-        return Deal(budgets, turns) if len(self.scenarios) == 1 and not self.limits else NO_DEAL
+        if len(budgets) < 2 or len(self.scenarios) > 1 or self.limits:
+            return NO_DEAL
+        return Deal(budgets, np.take(budgets, turns % len(budgets)))
 
     def class_factors(self, people: People) -> np.ndarray:
         totals = np.bincount(people.favorable, people.weights, 2)

@@ -47,15 +47,14 @@ class Deal(NamedTuple):
     """
 
     budgets: tuple[float, ...] = ()
-    turns: np.ndarray = np.zeros(0, int)  # a whole number for each person, which says nothing about them
+    dealt: Budget = 0.0  # each person's
 
     def same(self, margin: Margin) -> Margin:
         """Return the one margin that stands for those at all dealt budgets."""
         return Margin(margin.using, self.budgets[0]) if margin.budget in self.budgets else margin
 
     def budget(self, margin: Margin) -> Budget:
-        dealt = margin.budget in self.budgets
-        return np.take(self.budgets, self.turns % len(self.budgets)) if dealt else margin.budget
+        return self.dealt if margin.budget in self.budgets else margin.budget
 
 
 NO_DEAL = Deal()
