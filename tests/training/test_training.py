@@ -199,6 +199,14 @@ def test_a_loss_ratio_makes_the_rule_stricter(loans, loan_spec, loan_policy):
     assert strict.evaluate(loans).bad_rate < loan_policy.evaluate(loans).bad_rate - 0.05
 
 
+def test_a_loss_ratio_is_that_of_real_loans():
+    X, y, spec = gaussian_table(6000)
+    rows = (y == 1) | (np.arange(len(y)) % 5 == 0)  # five good loans to a bad one
+    X, y, spec = X[rows], y[rows], spec.replace(budget=0)
+    model = StrategicClassifier(spec, 0, goal=Goal(loss_ratio=4)).fit(X, y)
+    assert model.favorable_probability(X)[model.predict(X) == 1].min() == pytest.approx(0.8, abs=0.05)
+
+
 def test_lock_out_can_be_limited_or_is_said_to_be_beyond_reach():
     X, y, spec = gaussian_table()
     narrow = spec.replace_features({name: {"max_change": 0.7} for name in "ab"})

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from upstep import Policy, Spec, SpecError, StrategicClassifier, baselines, draft_spec
 from upstep.audit.sentences import advice_directions
 from upstep.people import population
+from upstep.people.trends import trend
 
 pytestmark = pytest.mark.filterwarnings("ignore::upstep.errors.ReferralWarning")
 ROWS = 3000
@@ -230,3 +231,11 @@ def test_a_draft_gives_each_clear_trend_as_a_direction():
     drafted = {name: keys.get("direction") for name, keys in tomllib.loads(text)["features"].items()}
     assert drafted == {"Use": "down", "Balance": "down", "Grade": None, "Rent": None, "Saved": "up"}
     assert 'direction = "down"  # rows with lower values are more often favorable' in text
+
+
+def test_a_trend_must_matter_as_well_as_be_significant():
+    random, people = np.random.default_rng(0), np.ones(200_000)
+    amount, flag, luck = random.random(200_000), random.random(200_000) < 0.005, random.random(200_000)
+    assert trend(amount, luck < 0.48 + 0.04 * amount, people) is None
+    assert trend(amount, luck < 0.4 + 0.2 * amount, people) == "up"
+    assert trend(flag * 1.0, luck < 0.5 - 0.2 * flag, people) == "down"

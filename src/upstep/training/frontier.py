@@ -23,7 +23,6 @@ from upstep.people.population import Sample, load_population, scramble, summaris
 from upstep.people.ranking import roc_curve
 from upstep.policy.evaluation import conclude, play, setting_of, weighting
 from upstep.policy.game import Game
-from upstep.policy.objective import Objective
 from upstep.response.interface import ResponseName, make_response
 from upstep.spec import Spec
 from upstep.spec.document import Document, explain, read_document
@@ -104,8 +103,8 @@ class Frontier(Result):
         missed = misses(goal, figures) if limits(goal) else np.zeros(len(accuracy))
         merit = accuracy
         if goal.loss_ratio is not None:
-            merit = Objective(0, goal.loss_ratio)(
-                figures["wrongly_approved"], figures["wrongly_denied"], 0 * accuracy
+            merit = figures["approval_rate"] * (
+                1 - np.nan_to_num(figures["bad_rate"]) * (1 + goal.loss_ratio)
             )
         if goal.max_accuracy_loss is not None:
             missed[accuracy < accuracy.max() - goal.max_accuracy_loss] = np.inf

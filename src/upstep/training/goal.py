@@ -34,7 +34,7 @@ class Goal:
     bad_rate
         Let unfavorable people be this share of those approved once people respond, or up to 0.005 less.
     loss_ratio
-        Count approving an unfavorable person as this many times worse than denying a favorable one.
+        What a bad loan loses over what a good one earns. It takes the place of balanced classes.
     max_gaming
         The largest share that may get in only by gaming.
     max_locked_out

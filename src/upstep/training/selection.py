@@ -14,9 +14,9 @@ from upstep.policy.evaluation import Evaluation, conclude, play, setting_of
 from upstep.training.criterion import Criterion, Figures
 from upstep.training.goal import LIMITS, Goal, limits, targets
 
-NOISE = 0.45  # over √rows: about one standard error of the objective
+NOISE = 0.7  # over √rows: about one and a half standard errors of the objective
 UNDER_BASELINE = 0.001  # how far under the best re-cut regression a rule may lie on the training rows
-PATH_WORTH, LEAST_WORTH = 1 / 8, 0.005  # of a path at any cost: this share of λ, but no less than this
+PATH_WORTH, LEAST_WORTH = 1 / 6, 0.005  # of a path at any cost: this share of λ, but no less than this
 EXTREME = 0.01  # a rule that approves or denies all but this share does so to nearly everyone
 MOST_ROUNDS = 40
 

@@ -24,6 +24,11 @@ class Settings:
     responsive_share: float | None = None
     budget_range: tuple[float, float] | None = None
 
+    def __post_init__(self) -> None:
+        # A loss ratio prices real loans. Balanced classes would multiply it by the odds of a good one.
+        if getattr(self.goal, "loss_ratio", None) and self.class_weight == "balanced":
+            object.__setattr__(self, "class_weight", None)
+
     def check(self) -> None:
         """Refuse what users should not ask for. Sweeps of the paper's figure go past λ = 1 without this."""
         check_response(self.response)
