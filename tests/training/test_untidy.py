@@ -239,3 +239,71 @@ def test_a_trend_must_matter_as_well_as_be_significant():
     assert trend(amount, luck < 0.48 + 0.04 * amount, people) is None
     assert trend(amount, luck < 0.4 + 0.2 * amount, people) == "up"
     assert trend(flag * 1.0, luck < 0.5 - 0.2 * flag, people) == "down"
+
+
+def labelled(random, log_odds, **columns):
+    return pd.DataFrame(columns).assign(y=log_odds + random.logistic(size=len(log_odds)) > 0)
+
+
+def with_roles(table, **roles):
+    features = {name: keys if isinstance(keys, dict) else {"role": keys} for name, keys in roles.items()}
+    return StrategicClassifier(Spec(label="y", features=features)).fit(table).policy_
+
+
+@pytest.mark.parametrize("share", [0.05, 0.25])
+def test_a_far_crowd_that_matters_is_not_capped_away(share):
+    random = np.random.default_rng(0)
+    owns, other = random.random(5000) < share, random.normal(size=5000)
+    debt = np.where(owns, random.normal(2e5, 4e4, 5000), random.uniform(0, 8000, 5000))
+    policy = with_roles(
+        labelled(random, 1 + other - 2.5 * owns, debt=debt, other=other),
+        debt="unactionable",
+        other="improvable",
+    )
+    small, mortgage = policy.score([{"debt": 7900, "other": 0}, {"debt": 2e5, "other": 0}])
+    assert small - mortgage > 1.5
+
+
+def test_a_line_runs_to_the_stated_bound():
+    random = np.random.default_rng(0)
+    flag = random.integers(0, 2, 200)
+    table = labelled(random, 3.2 - 6.4 * flag, flag=flag, savings=random.normal(53 - 3 * flag, 10).round())
+    policy = with_roles(table, flag="unactionable", savings={"role": "improvable", "max": 200})
+    assert policy.evaluate(table).locked_out == 0
+
+
+@pytest.mark.parametrize(
+    "stored", [lambda q: q.round(6), lambda q: q.astype("f4").astype(float), lambda q: (100 * q).round(4)]
+)
+def test_shares_that_were_rounded_before_their_sum_are_constant(stored):
+    random = np.random.default_rng(0)
+    total, other = stored(random.dirichlet([1, 1, 1], 1000)).sum(axis=1), random.normal(size=1000)
+    policy = with_roles(
+        labelled(random, other, total=total, other=other), total="improvable", other="improvable"
+    )
+    assert policy.weights["total"] == {"per unit": 0}
+
+
+@pytest.mark.parametrize("odd", ["Z", None])
+def test_one_lucky_row_does_not_approve_all_who_copy_it(odd):
+    random = np.random.default_rng(0)
+    other = random.normal(size=600)
+    table = labelled(random, 2 * other, job=random.choice(["A", "B", "C"], 600).astype(object), other=other)
+    table.loc[0] = [odd, -2.0, True]
+    *usual, lucky = with_roles(table, job="unactionable", other="improvable").weights["job"].values()
+    assert lucky <= max(usual)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_debt_with_no_trend_goes_the_way_of_its_utilisation(seed):
+    random = np.random.default_rng(seed)
+    limit, used = random.lognormal(8, 0.5, 3000), random.beta(2, 3, 3000)
+    table = labelled(random, 1.5 - 4 * used + 1.5 * (np.log(limit) - 8), balance=limit * used, used=used)
+    lines = (
+        with_roles(table, balance="improvable", used="improvable")
+        .flipsets(table)
+        .to_polars()
+        .drop_nulls("feature")
+    )
+    assert len(lines) > 100
+    assert (lines["new"] < lines["old"]).all()

@@ -9,6 +9,7 @@ from upstep.models.scorecard import Scorecard, Slots
 from upstep.people.encode import People
 from upstep.people.survey import Moments, measure_column
 from upstep.spec import Role
+from upstep.spec.privacy import FEWEST_ROWS
 
 INDICATOR = 2.0  # an even split then varies as a standardised number does, and a rare level is shrunk more
 
@@ -34,6 +35,7 @@ class Design:
     def __init__(self, slots: Slots, moments: Moments, sample: People) -> None:
         self.slots = slots
         self.blocks: list[Block] = []
+        self._rare: dict[int, np.ndarray] = {}
         amounts = np.nan_to_num(slots.within_caps(sample.values), copy=False)
         means, deviations = moments.mean.copy(), moments.deviations()
         for column in slots.capped:
@@ -66,7 +68,11 @@ class Design:
         codes = INDICATOR * np.eye(own.stop - own.start)
         if column not in self.slots.tabled:
             return 0 * codes
-        shares = np.bincount(self.slots.find(column, sample.values[:, column]), sample.weights, len(codes))
+        found = self.slots.find(column, sample.values[:, column])
+        shares = np.bincount(found, sample.weights, len(codes))
+        repeated = (sample.weights == np.rint(sample.weights)).all()
+        rare = (shares if repeated else np.bincount(found, minlength=len(codes))) < FEWEST_ROWS
+        rare[self._stairs(column)] = False
         if feature.linear:
             codes[0, 0] = 0
         elif self._stairs(column):
@@ -76,6 +82,10 @@ class Design:
             stairs -= shares[steps] @ stairs / (shares[steps].sum() or 1)
             stairs[:, 0] = 0
             codes[np.ix_(steps, steps)] = stairs
+        if (common := shares * ~rare).any():
+            # A level that few people have starts from the others' mean, and may only fall short of it.
+            codes[rare] += common @ codes / common.sum()
+            self._rare[column] = rare
         return codes - shares @ codes / shares.sum()
 
     def _stairs(self, column: int) -> list[int]:
@@ -144,12 +154,13 @@ class Design:
         return flags
 
     def bounds(self) -> np.ndarray:
-        """Return the (low, high) of each coordinate: monotone signs, and zero for constant columns."""
+        """Return the (low, high) of each coordinate: monotone signs, rare levels and constant columns."""
         bounds = np.tile([-np.inf, np.inf], (self.size, 1))
         for block in self.blocks:
             feature, own = self.slots.features[block.column], bounds[block.span]
             if feature.monotone:
                 own[self._stairs(block.column), 0 if feature.monotone == "up" else 1] = 0
+            own[self._rare.get(block.column, []), 1] = 0
             if feature.linear and not block.deviation:
                 own[0] = 0
         return bounds

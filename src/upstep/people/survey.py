@@ -183,7 +183,9 @@ def _only_rounding(low: np.ndarray, high: np.ndarray, whole: np.ndarray) -> np.n
     single = ((narrow == ends) | (as_printed(narrow.ravel()).reshape(ends.shape) == ends)).all(axis=0)
     # What is left of a zero has no size to go by, but it is tiny, and only its first few bits are set.
     residue = (size < 1e-6) & (np.frexp(ends)[0] * 256 % 1 == 0).all(axis=0)
-    return ~whole & (residue | (width <= size * np.where(single, 2.0**-21, 2.0**-46)))
+    # Shares and percentages are often rounded, or stored in single precision, before they are summed.
+    slack = np.select([size < 101, single], [1e-5, 2.0**-21], 2.0**-46)
+    return ~whole & (residue | (width <= size * slack))
 
 
 def measure(spec: Spec, people: People) -> Moments:

@@ -15,10 +15,11 @@ from upstep.response.interface import unbounded_features
 from upstep.spec import Spec
 from upstep.threads import one_blas_thread
 from upstep.training.binning import with_bins
+from upstep.training.caps import with_caps
 from upstep.training.directions import with_trends
 from upstep.training.finishing import Solution, finish
 from upstep.training.publishing import publish
-from upstep.training.ranges import with_caps, with_valid_ranges, without_empty_states
+from upstep.training.ranges import with_valid_ranges, without_empty_states
 from upstep.training.selection import EXTREME
 from upstep.training.settings import Settings
 from upstep.training.stages import explore
@@ -78,7 +79,7 @@ def trainable_spec(population: Population, settings: Settings, plain: bool = Fal
     spec = without_empty_states(spec, population)
     rows = max(census.rows.sum(), census.weight.sum() * census.whole_weights)
     spec = with_valid_ranges(spec, population.summaries, rows, unbounded_features(settings.response, spec))
-    return with_caps(spec, population.summaries, plain)
+    return population.sample.apply(partial(with_caps, spec, census, population.summaries, plain))
 
 
 def _solve_on_sample(spec: Spec, census: Census, settings: Settings, sample: Sample) -> Solution:

@@ -1,16 +1,14 @@
-"""What a trained rule does beyond its data: its lines go flat, and far values and new states are referred."""
+"""What a trained rule refers by default: values far beyond its training data, and states it never met."""
 
 import math
 from functools import partial
 from itertools import groupby
 from typing import Any
 
-from upstep.errors import SpecError
 from upstep.people.encode import People
 from upstep.people.population import Population
 from upstep.spec import ColumnSummary, Feature, Spec, resolve
 from upstep.spec.decimals import round_toward
-from upstep.spec.feature import UNBOUNDED
 from upstep.spec.privacy import OTHER
 
 MOST_STRETCH = 12  # the margin, in distances from the mean to the extreme, of the longest tails
@@ -27,24 +25,6 @@ def with_valid_ranges(
         if not (feature.valid or feature.categorical or name in unbounded) and summaries[name].deviation:
             changes[name] = {"valid": _valid_range(feature, summaries[name], rows)}
     return resolve(spec.replace_features(changes), None)  # which keeps moves within the ranges
-
-
-def with_caps(spec: Spec, summaries: dict[str, ColumnSummary], plain: bool) -> Spec:
-    """Cap each line that states no cap, but not at an end beyond which no value is valid.
-
-    `plain` lines stay as they are, unless a pin needs them to have a best and a worst value.
-    """
-    changes: dict[str, dict[str, Any]] = {}
-    for name, feature in spec.features.items():
-        if not (feature.linear and summaries[name].deviation) or (plain and not feature.pins):
-            continue
-        if feature.cap is None:
-            (low, high), (least, most) = summaries[name].cap, feature.valid or UNBOUNDED
-            cap = (low if low > least else -math.inf, high if high < most else math.inf)
-            changes[name] = {"cap": None if cap == UNBOUNDED else cap}
-        elif feature.pins and not all(map(math.isfinite, feature.line_ends)):
-            raise SpecError(f"{name} has a pinned state, so its line must end. State a finite cap, or none.")
-    return spec.replace_features(changes)
 
 
 def without_empty_states(spec: Spec, population: Population) -> Spec:
