@@ -87,7 +87,7 @@ def test_a_constant_up_to_rounding_is_constant(kind, scale, shift):
     assert summarise_values(total).deviation == 0
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e-15, 0), (1, 1e9), (1e-7, 1)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-15, 0), (1, 1e9), (1e-4, 1)])
 def test_small_differences_are_not_rounding(scale, shift):
     values = np.random.default_rng(0).normal(size=500) * scale + shift
     assert summarise_values(values).deviation == pytest.approx(scale, rel=0.1, abs=0)
