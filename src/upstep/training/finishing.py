@@ -11,9 +11,9 @@ from upstep.people.population import Population, Sample, scramble
 from upstep.training.criterion import Criterion
 from upstep.training.loss import Loss
 from upstep.training.optimiser import minimise
-from upstep.training.regularisation import observations, steadied
+from upstep.training.regularisation import observations
 from upstep.training.scan import Counts, Cuts, Scan
-from upstep.training.selection import Preference, select
+from upstep.training.selection import Preference, appraised, select
 from upstep.training.surrogate import Batch
 from upstep.training.trainer import Problem
 
@@ -44,10 +44,7 @@ def finish(solution: Solution, population: Population) -> Solution:
     if criterion.limits or problem.loss.penalties:
         versions.append(problem.parameters)
     counts = [_count_all_rows(criterion, parameters[:-1], population, factors) for parameters in versions]
-    scans = [criterion.figures(own) for own in counts]
-    for own in scans:
-        own["expected"] = steadied(own["objective"], own["cut"], problem.loss.link, worth)
-        own["baseline"] = np.full(len(own["cut"]), not problem.loss.is_strategic)
+    scans = [appraised(own, own["objective"], problem.loss, worth) for own in map(criterion.figures, counts)]
     preference = Preference.of(criterion.settings.recourse_weight, worth)
     winner, place = select(
         criterion, preference, [parameters[:-1] for parameters in versions], scans, population.people

@@ -13,9 +13,13 @@ from upstep.people.partitions import Partitions
 from upstep.policy.evaluation import Evaluation, conclude, play, setting_of
 from upstep.training.criterion import Criterion, Figures
 from upstep.training.goal import LIMITS, Goal, limits, targets
+from upstep.training.loss import Loss
+from upstep.training.regularisation import steadied
 
 NOISE = 0.7  # over √rows: about one and a half standard errors of the objective
-UNDER_BASELINE = 0.001  # how far under the best re-cut regression a rule may lie on the training rows
+# How far under the best re-cut regression a rule may lie on the training rows. What lock-out saves is spent
+# up to this, and on held-out rows of credit the loss is then up to twice as much.
+UNDER_BASELINE = 0.00075
 PATH_WORTH, LEAST_WORTH = 1 / 6, 0.005  # of a path at any cost: this share of λ, but no less than this
 EXTREME = 0.01  # a rule that approves or denies all but this share does so to nearly everyone
 MOST_ROUNDS = 40
@@ -40,6 +44,12 @@ class Preference(NamedTuple):
 
 def _best(figure: np.ndarray, among: np.ndarray) -> float:
     return float(np.max(figure, where=among, initial=-np.inf))
+
+
+def appraised(figures: Figures, objective: np.ndarray, loss: Loss, observations: float) -> Figures:
+    """Add what `choose` needs to the figures of a rule, from the best estimate of its `objective`."""
+    expected = steadied(objective, figures["cut"], loss.link, observations)
+    return figures | {"expected": expected, "baseline": np.full(len(expected), not loss.is_strategic)}
 
 
 def misses(goal: Goal, figures: Figures) -> np.ndarray:

@@ -29,18 +29,17 @@ from upstep.training.regularisation import (
     observations,
     optimism,
     smoothed_labels,
-    steadied,
 )
 from upstep.training.scan import Counts, Scan, even_cuts
-from upstep.training.selection import Preference, select
+from upstep.training.selection import Preference, appraised, select
 from upstep.training.settings import Settings
 from upstep.training.surrogate import Batch
 from upstep.training.terms import AccuracyAndRecourse
 
 STEPS, TOLERANCE = 60, 4e-5  # of the optimiser; the tolerance is a relative fall in the loss
 RANKING_GAP = 0.01  # to rank candidates, reach to within this share is enough and takes far fewer nodes
-ROUGH_ERROR = 0.003  # of an objective that is counted so, on a grid of cuts
 DEALT_ROWS = 12_000  # from this many on, the search gives each person one of the kinds' budgets
+ROUGH_ERROR = 0.003  # of an objective that is counted in those two ways, on a grid of cuts
 THREADED_CELLS = 1_000_000  # for each loss; on fewer, threads only wait for each other
 
 
@@ -64,7 +63,7 @@ class Candidate:
 
 
 class Trainer:
-    """What the stages work with. It ranks candidates on a grid of cuts, and scans the winner exactly."""
+    """What the stages work with. It ranks candidates on a grid of cuts, and scans the finalists exactly."""
 
     def __init__(self, spec: Spec, census: Census, sample: People, settings: Settings) -> None:
         self.design = design = Design(Slots(spec), census.moments, sample)
@@ -91,10 +90,9 @@ class Trainer:
         self.noise, self.anchor = label_noise(self.batch, log_odds), Anchor.to(theta, self.batch)
         evidence = self.observations / design.size / self.noise
         self._labels = smoothed_labels(log_odds, self.people.favorable, self.class_factors, evidence)
-        if len(self.people) >= DEALT_ROWS:  # in the order of their chances, so that each hand is alike
-            self.batch = replace(
-                self.batch, deal=self.criterion.deal(self._labels.argsort(kind="stable").argsort())
-            )
+        if len(self.people) >= DEALT_ROWS:
+            ranks = self._labels.argsort(kind="stable").argsort()  # dealt in this order, the hands are alike
+            self.batch = replace(self.batch, deal=self.criterion.deal(ranks))
         classes = np.array([1 - self._labels, self._labels]) * self.people.weights
         self._smoothed = self.batch.with_classes(self.class_factors[:, None] * classes)
 
@@ -128,10 +126,8 @@ class Trainer:
             excess = optimism(parameters, self.observations, figures["accuracy"].max()) * (
                 loss.link == "sigmoid"
             )
-            smoothed = self.criterion.objective(candidate.smoothed)
-            figures["expected"] = steadied(smoothed, figures["cut"], loss.link, self.observations) - excess
-            figures["baseline"] = np.full(len(smoothed), not loss.is_strategic)
-            candidate.figures[weight] = figures
+            smoothed = self.criterion.objective(candidate.smoothed) - excess
+            candidate.figures[weight] = appraised(figures, smoothed, loss, self.observations)
         return candidate.figures[weight]
 
     def leader(self, candidates: list[Candidate]) -> Candidate:
