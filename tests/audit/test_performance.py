@@ -87,6 +87,36 @@ def test_a_period_in_which_the_approved_go_bad_alarms(policy):
     assert "2024-01" not in result.worse
 
 
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_a_period_whose_score_has_moved_alarms_though_the_batch_hides_it(policy, shift):
+    batch = pl.concat(rows(300, week, a=shift * (week == 20)).with_columns(day=week) for week in range(30))
+    assert not monitor(policy, batch.drop("y")).alarm
+    result = monitor(policy, batch.drop("y"), period="day")
+    assert (result.verdict, result.to_dict()["drifted_periods"]) == ("alarm", ["20"])
+    assert [line[0] for grid in result.grids() for line in grid.rows if "DRIFT" in line] == ["20"]
+
+
+def test_a_period_that_has_moved_a_little_is_minor(policy):
+    batch = pl.concat(rows(60_000, 1 + own, a=0.1 * own).with_columns(day=own) for own in (0, 1))
+    result = monitor(policy, batch.drop("y"), period="day")
+    assert (result.drifted_periods, "the score in 1" in result.minor) == ([], True)
+
+
+def test_a_change_of_approvals_within_one_decile_is_seen():
+    spec = Spec(features={"a": {"role": "unactionable"}})
+    policy = Policy.from_linear([1], -0.59, spec, pl.DataFrame({"a": np.linspace(0, 1, 5000)}))
+    a = np.linspace(0, 1, 4000)
+    result = monitor(policy, pl.DataFrame({"a": np.where((a > 0.51) & (a < 0.59), 0.595, a)}))
+    assert result.score_drifted
+    assert result.score_psi < 0.01
+
+
+def test_many_periods_keep_the_scores_share_of_the_false_alarm_rate(policy):
+    asked = {"period": "day", "every": "week", "false_alarm_rate": 0.99, "least_psi": 0}
+    results = [monitor(policy, rows(2400, seed).drop("y"), **asked) for seed in range(1, 41)]
+    assert sum(own.score_drifted or bool(own.drifted_periods) for own in results) <= 4  # 2 are allowed for
+
+
 def test_labels_of_the_approved_alone_keep_the_false_alarm_rate(policy):
     for seed in range(1, 20):
         batch = rows(3000, seed).with_columns(y=pl.when(pl.col("a") + pl.col("b") >= 0).then("y"))

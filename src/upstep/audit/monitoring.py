@@ -1,16 +1,16 @@
 """Compare a new batch with the rows that a model was made for: drift, referrals, bunching and bad rates."""
 
 import warnings
-from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from upstep import threads
 from upstep.audit.batch import BatchCounts, count_batch
-from upstep.audit.performance import by_period, performance_grid, score_counts
+from upstep.audit.findings import Monitoring
+from upstep.audit.performance import by_period, score_counts
 from upstep.audit.periods import Every, find_periods
 from upstep.audit.significance import (
     OUTCOME,
@@ -23,9 +23,8 @@ from upstep.audit.significance import (
     rise_matters,
     stability_index,
 )
-from upstep.display import Grid, Result, number, percent
 from upstep.errors import DataError, ModelError, UpstepError, UpstepWarning
-from upstep.files.columns import Columns, listing
+from upstep.files.columns import Columns
 from upstep.models.evidence import effective_counts
 from upstep.models.reference import SCORE, Reference, Referred
 from upstep.people.encode import LABEL
@@ -37,165 +36,13 @@ from upstep.spec import Feature, Spec
 
 # How the false-alarm rate is shared out.
 BUNCHING, DRIFT, SCORE_DRIFT, REFERRALS, BAD_RATES = 0.45, 0.4, 0.05, 0.05, 0.05
+PERIODS = 0.5  # of the score's share, what goes to the periods if there are any
 REFUSED = 0.05  # of a feature's share, what goes to the values for which it refers a row
 ORDINARY_BAD_VALUES = 0.001  # the share of rows that any batch may have, beyond the reference's own
 APPROVAL_SHIFT = 0.05  # a change in the approval rate that matters, however low the score's PSI
 
-_DRIFT = {"feature": pl.String, "psi": pl.Float64} | OUTCOME
-
-
-@dataclass(frozen=True, repr=False)
-class Monitoring(Result):
-    """What has changed. Each table ends in `p_value`, `alarm`, `tested` and `minor`.
-
-    A change that is significant but too small to matter is `minor`, and no alarm. A line that could not have
-    alarmed is not `tested`, and the other three are null.
-    """
-
-    rows: int  # referred or not
-    false_alarm_rate: float
-    least_psi: float
-    drift: pl.DataFrame  # a feature a line, with its population stability index
-    score: pl.DataFrame  # one such line, for the score
-    bands: pl.DataFrame  # a band of scores from 0 up a line, with its share before and now
-    referrals: pl.DataFrame  # a cause a line, with its rows, the share that is allowed and the share now
-    performance: pl.DataFrame  # a line for the reference, one for the batch, and one for each period
-    approval_before: float
-    approval_now: float  # both are of the rows that were not referred
-
-    @property
-    def score_psi(self) -> float | None:
-        psi: float | None = self.score["psi"].item()
-        return psi
-
-    @property
-    def score_drifted(self) -> bool:
-        return bool(self.score["alarm"].any())
-
-    @property
-    def worse(self) -> list[str]:
-        """The periods in which the approved went bad more often than the reference's did."""
-        return self.performance.filter("alarm")["period"].to_list()
-
-    @property
-    def drifted(self) -> list[str]:
-        return self.drift.filter("alarm")["feature"].to_list()
-
-    @property
-    def bunching(self) -> bool:
-        return bool(self.bands["alarm"].any())
-
-    @property
-    def referred(self) -> int:
-        return int(self.referrals["rows"].sum())
-
-    @property
-    def more_referrals(self) -> bool:
-        return bool(self.referrals["alarm"].any())
-
-    @property
-    def alarm(self) -> bool:
-        return any(own["alarm"].any() for own in (self.drift, self.referrals, *self._wholes().values()))
-
-    @property
-    def minor(self) -> list[str]:
-        """Each feature, cause of referral or other finding whose change is significant but small."""
-        found = (name for own in (self.drift, self.referrals) for name in own.filter("minor")[:, 0])
-        return [
-            *found,
-            *(name for name, own in self._wholes().items() if own["minor"].any() > own["alarm"].any()),
-        ]
-
-    @property
-    def untested(self) -> list[str]:
-        """Likewise what could not have alarmed. Bad rates count only if both sides have labels."""
-        found = (name for own in (self.drift, self.referrals) for name in own.filter(~pl.col("tested"))[:, 0])
-        return [*found, *(name for name, own in self._wholes().items() if not own["tested"].any())]
-
-    @property
-    def verdict(self) -> Literal["alarm", "inconclusive", "passed"]:
-        return "alarm" if self.alarm else "inconclusive" if self.untested else "passed"
-
-    def to_polars(self) -> pl.DataFrame:
-        return self.drift
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the findings ready for JSON, with None for NaN."""
-        names = ("verdict", "alarm", "bunching", "drifted", "more_referrals", "untested", "referred")
-        found = {
-            name: getattr(self, name) for name in (*names, "score_psi", "score_drifted", "worse", "minor")
-        } | vars(self)
-        return {
-            name: own.fill_nan(None).to_dicts()
-            if isinstance(own, pl.DataFrame)
-            else (own if own == own else None)
-            for name, own in found.items()
-        }
-
-    def grids(self) -> list[Grid]:
-        drift = [
-            [name, "–" if psi is None else number(psi, 3), *Outcome(*rest).cells("DRIFT")]
-            for name, psi, *rest in self.score.rows()
-            + self.drift.sort("psi", descending=True, nulls_last=True).rows()
-        ]
-        referrals = [
-            [
-                cause.capitalize(),
-                f"{rows:,}",
-                percent(allowed, 2),
-                percent(now, 2),
-                *Outcome(*rest).cells("JUMP"),
-            ]
-            for cause, rows, allowed, now, *rest in self.referrals.iter_rows()
-        ]
-        bands = [
-            [f"0 to {top:.3g}", percent(was), percent(now), *Outcome(*rest).cells("BUNCHING")]
-            for top, was, now, *rest in self.bands.iter_rows()
-        ]
-        grids = [
-            Grid("Drift", ["Feature", "PSI", "p-value", ""], drift),
-            Grid("Referrals", ["Cause", "Rows", "Allowed", "Now", "p-value", ""], referrals),
-            Grid("Scores just above the threshold", ["Scores", "Before", "Now", "p-value", ""], bands),
-        ]
-        if self.performance.height > 2 or self.performance["labelled"].sum():
-            grids.append(performance_grid(self.performance))
-        return [*grids, Grid("", [], [], " ".join(self._sentences()))]
-
-    def _wholes(self) -> dict[str, pl.DataFrame]:
-        """Name the tables whose lines all bear on one finding."""
-        labelled = self.performance["bad_rate"].head(2).is_not_null().all()
-        return {"the score": self.score, "bunching": self.bands} | (
-            {"bad rates": self.performance} if labelled else {}
-        )
-
-    def _sentences(self) -> list[str]:
-        said = {"passed": ["No alarm."], "inconclusive": ["Inconclusive."], "alarm": []}[self.verdict]
-        if self.bunching:
-            said.append("People bunch just above the threshold, the mark of a response to the rule.")
-        if self.score_drifted:
-            said.append("The score has drifted.")
-        if self.drifted:
-            said.append(f"{len(self.drifted)} of {self.drift.height} features have drifted.")
-        if self.more_referrals:
-            said.append("Referrals have jumped.")
-        if self.worse:
-            said.append(f"The approved go bad more often than before, in {listing(self.worse)}.")
-        if self.minor:
-            said.append(f"Significant, but too small to matter: {listing(self.minor)}.")
-        if "bad rates" not in self._wholes():
-            lacking = "reference" if self.performance["labelled"].sum() else "batch"
-            said.append(f"Bad rates were not tested, since the {lacking} has no labels.")
-        if self.untested:
-            said.append(f"The batch or the reference holds too little to test {listing(self.untested)}.")
-        if self.referred:
-            said.append(f"Referred: {self.referred:,} of {self.rows:,} rows.")
-        if self.approval_now == self.approval_now:
-            said.append(
-                f"{percent(self.approval_now)} of the scored rows are approved, "
-                f"against {percent(self.approval_before)} before."
-            )
-        rate = f"{100 * self.false_alarm_rate:g}%"
-        return [*said, f"An unchanged population raises an alarm at most {rate} of the time."]
+_STABILITY = {"psi": pl.Float64} | OUTCOME
+_DRIFT = {"feature": pl.String} | _STABILITY
 
 
 def monitor(
@@ -219,7 +66,7 @@ def monitor(
     Parameters
     ----------
     period
-        A column of dates, or of the names of periods, by which to show performance.
+        A column of dates, or of the names of periods, by which to test the score and the bad rate.
     every
         How long a period of dates is. By default a month, or longer if that makes over 36 of them.
     date_order
@@ -259,30 +106,49 @@ def monitor(
     referrals = _referrals(spec, reference, batch, REFERRALS * false_alarm_rate)
     jumped = bool((referrals["alarm"] | referrals["minor"]).any())
     before, now = reference.approved / reference.rows, share(batch.bands[0, 1:].sum(), batch.bands[0].sum())
+    names = periods.names if periods else []
     return Monitoring(
         batch.referrals.rows,
         false_alarm_rate,
         least_psi,
         _drift(spec, reference, batch, DRIFT * false_alarm_rate, least_psi, jumped),
-        _score(reference, tally, SCORE_DRIFT * false_alarm_rate, least_psi, now - before),
+        *_scores(reference, tally, names, SCORE_DRIFT * false_alarm_rate, least_psi),
         _bands(reference, batch, BUNCHING * false_alarm_rate),
         referrals,
-        by_period(reference, tally, periods.names if periods else [], BAD_RATES * false_alarm_rate),
+        by_period(reference, tally, names, BAD_RATES * false_alarm_rate),
         before,
         now,
     )
 
 
+def _scores(
+    reference: Reference, tally: pl.DataFrame, names: list[str], rate: float, least_psi: float
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Test the whole batch, and then each period, since a batch can hide a change in one of them."""
+    psi, outcome = _score(reference, tally, rate * (1 - PERIODS * bool(names)), least_psi)
+    whole, lines = pl.DataFrame([("(score)", psi, *outcome)], _DRIFT, orient="row"), []
+    for place, name in enumerate(names):
+        psi, outcome = _score(reference, tally.filter(period=place), rate * PERIODS / len(names), least_psi)
+        lines.append((name, psi, *outcome))
+    return whole, pl.DataFrame(lines, {"period": pl.String} | _STABILITY, orient="row")
+
+
 def _score(
-    reference: Reference, tally: pl.DataFrame, level: float, least_psi: float, shift: float
-) -> pl.DataFrame:
-    """`shift` is the change in the approval rate."""
-    (before, now), psi, outcome = score_counts(reference, tally), None, UNTESTED
-    if now.any():
-        psi = stability_index(before, now)
-        matters = psi >= least_psi or abs(shift) >= APPROVAL_SHIFT
-        outcome = judge(difference(SCORE, before, now), _least(SCORE, before, now.sum()), level, matters)
-    return pl.DataFrame([("(score)", psi if outcome.tested else None, *outcome)], _DRIFT, orient="row")
+    reference: Reference, tally: pl.DataFrame, level: float, least_psi: float
+) -> tuple[float | None, Outcome]:
+    """Test the score's cells and the approval rate, each at half the level. Return the PSI too."""
+    before, now = score_counts(reference, tally)
+    if not now.any():
+        return None, UNTESTED
+    sides = [tally.filter((pl.col("score") >= 0) == own).select("weight", "square") for own in (True, False)]
+    decided = effective_counts(np.column_stack([own.sum().row(0) for own in sides]))
+    was = np.array([reference.approved, reference.rows - reference.approved])
+    approval = 2 * rise(was, reference.rows, decided, decided.sum()).min()  # a rise in either side
+    p_value = min(2 * difference(SCORE, before, now), 2 * approval, 1)
+    psi, shift = stability_index(before, now), decided[0] / decided.sum() - was[0] / reference.rows
+    matters = psi >= least_psi or abs(shift) >= APPROVAL_SHIFT
+    outcome = judge(p_value, 2 * _least(SCORE, before, now.sum()), level, matters)
+    return psi if outcome.tested else None, outcome
 
 
 def _bands(reference: Reference, batch: BatchCounts, rate: float) -> pl.DataFrame:

@@ -84,35 +84,37 @@ def by_period(reference: Reference, batch: pl.DataFrame, names: list[str], rate:
     return pl.DataFrame(lines, _SCHEMA | OUTCOME).fill_nan(None)
 
 
+def stability_grid(table: pl.DataFrame, periods: pl.DataFrame) -> Grid:
+    """`periods` has the test of each period's score."""
+    outcomes = [["", ""]] * 2 + [Outcome(*own).cells("DRIFT") for own in periods.select(*OUTCOME).rows()]
+    lines = [
+        [own["period"], _count(own["rows"]), percent(own["approval_rate"]), number(own["score_psi"], 3), *end]
+        for own, end in zip(_lines(table), outcomes, strict=True)
+    ]
+    return Grid("The score by period", ["Period", "Rows", "Approved", "Score PSI", "p-value", ""], lines)
+
+
 def performance_grid(table: pl.DataFrame) -> Grid:
-    labelled, lines = table["labelled"].sum(), []
-    for own in table.with_columns(pl.col(_FIGURES).fill_null(np.nan)).iter_rows(named=True):
-        rows, known = (f"{own[name]:,}" if own[name] is not None else "" for name in ("rows", "labelled"))
-        line = [own["period"], rows, percent(own["approval_rate"]), number(own["score_psi"], 3)]
-        line += [known, percent(own["bad_rate"]), percent(own["approved_bad_rate"])]
-        line += [number(own["auc"], 3), number(own["auc_error"], 3)]
+    lines = []
+    for own in _lines(table):
+        line = [own["period"], _count(own["labelled"]), percent(own["bad_rate"])]
+        line += [percent(own["approved_bad_rate"]), number(own["auc"], 3), number(own["auc_error"], 3)]
         outcome = Outcome(*(own[name] for name in OUTCOME)).cells("WORSE")
         lines.append(line + (outcome if own["period"] != REFERENCE else ["", ""]))
-    header = [
-        "Period",
-        "Rows",
-        "Approved",
-        "Score PSI",
-        "Labelled",
-        "Bad rate",
-        "Of approved",
-        "AUC",
-        "±",
-        "p-value",
-        "",
-    ]
-    if not labelled:
-        return Grid("By period", header[:4], [line[:4] for line in lines])
+    header = ["Period", "Labelled", "Bad rate", "Of approved", "AUC", "±", "p-value", ""]
     note = (
         "The test is of the bad rate of the approved. The reference's figures are of the rows that the rule "
         "was made on, and AUC falls if only the approved have labels. ± is its standard error."
     )
     return Grid("Performance", header, lines, note)
+
+
+def _lines(table: pl.DataFrame) -> list[dict[str, Any]]:
+    return table.with_columns(pl.col(_FIGURES).fill_null(np.nan)).to_dicts()
+
+
+def _count(rows: int | None) -> str:
+    return "" if rows is None else f"{rows:,}"
 
 
 def _auc_error(auc: float, labels: np.ndarray, weighed: np.ndarray) -> float:

@@ -189,7 +189,7 @@ def monitor(
     Parameters
     ----------
     period
-        A column of dates, or of the names of periods, by which to show performance.
+        A column of dates, or of the names of periods, by which to test the score and the bad rate.
     every
         How long a period of dates is. By default a month, or longer if that makes over 36 of them.
     date_order
