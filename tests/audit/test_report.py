@@ -10,7 +10,17 @@ from bs4 import BeautifulSoup
 from matplotlib.figure import Figure
 from plain import feature
 
-from upstep import Spec, StrategicClassifier, audit_policy, baselines, frontier, report
+from upstep import (
+    Goal,
+    Policy,
+    Spec,
+    StrategicClassifier,
+    audit_policy,
+    baselines,
+    frontier,
+    report,
+    round_points,
+)
 from upstep.audit import plots
 
 HOSTILE = "<img src=x onerror=\"document.title='ran'\"> $a^$ &"
@@ -56,10 +66,90 @@ def test_a_tiny_table_gets_a_report(loan_policy, loans, rows):
     assert "too few rows of one class to fit a baseline" in page
 
 
-def test_the_page_has_the_cutoffs_and_owns_up_to_a_better_baseline(usual_policy, loans):
-    page = report(usual_policy.with_cutoff(loans, score=-3), loans, loss_ratio=7)
-    assert all(words in page for words in ("a bad one loses 7.", "This rule does worse than the baseline"))
-    assert all(words in page for words in ("trained on these very rows", "moved by -3 in the score"))
+def figures(page, label):
+    cells = BeautifulSoup(page, "html.parser").find("td", string=label).find_next_siblings()
+    return [float(cell.text.rstrip("%")) for cell in cells if cell.text]
+
+
+def test_a_moved_cutoff_is_set_against_a_baseline_that_approves_as_many(usual_policy, loans):
+    moved = usual_policy.with_cutoff(loans, approval_rate_as_is=0.15)
+    page = report(moved, loans, loss_ratio=7)
+    ours, theirs = figures(page, "Approved after responses")
+    assert theirs == pytest.approx(ours, abs=1.5)
+    assert all(words in page for words in ("a bad one loses 7.", "these very rows", "whose cutoff was moved"))
+    base, cutoff = moved.points_table()["points"][:2]
+    assert f"approves a total of {cutoff:.6g} points or more" in page
+    assert figures(page, "Base") == pytest.approx([base, moved.intercept], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("goal", "label"),
+    [(Goal(approval_rate_as_is=0.2), "Approved as is"), (Goal(bad_rate=0.15), "Bad rate, after responses")],
+)
+def test_the_baseline_is_held_to_the_rules_goal(loan_spec, loans, goal, label):
+    page = report(StrategicClassifier(loan_spec, goal=goal).fit(loans).policy_, loans)
+    ours, theirs = figures(page, label)
+    assert theirs == pytest.approx(ours, abs=2)
+    assert "the goal that this rule was trained to" in page
+
+
+def test_the_page_owns_up_to_a_better_baseline_and_gives_the_worst_ratio():
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(2, 1000))
+    table = pl.DataFrame({"a": a, "b": b, "y": b > 0, "side": np.where(a + b > 0, "East", "West")})
+    features = {"a": feature(), "b": feature("unactionable")}
+    policy = Policy.from_linear(
+        [1, 0], 0, Spec(label="y", favorable=True, groups=["side"], features=features), table
+    )
+    page, gaps = report(policy, table), audit_policy(policy, table).gaps
+    assert all(words in page for words in ("does worse than the baseline", "whose cutoff came with it"))
+    before, after = gaps.row(0)[1:3]
+    assert before < after - 0.02
+    assert f"{before:.0%} of the highest as people stand, and {after:.0%} once they respond" in page
+
+
+def test_composites_have_the_costs_of_their_thirds_and_nobodys_values(usual_policy, loans):
+    costs = usual_policy.flipsets(loans).cost
+    costs = costs[(costs > 0) & np.isfinite(costs)]
+    people = audit_policy(usual_policy, loans).measures.composites.values()
+    assert [np.mean(costs < own.cost) for own in people] == pytest.approx([1 / 6, 1 / 2, 5 / 6], abs=0.1)
+    noise = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 3)))
+    spec = Spec(features=dict.fromkeys(noise.columns, feature()))
+    policy = Policy.from_linear([1, 1, 1], 0, spec, noise)
+    people = audit_policy(policy, noise, np.arange(600) % 2).measures.composites.values()
+    shown = [change.old for own in people for change in own.changes]
+    assert len(shown) == 9
+    assert not np.isin(shown, noise.to_numpy()).any()
+
+
+def test_the_audit_says_what_was_done_to_the_rule_afterwards(usual_policy, loans):
+    def made(policy):
+        return dict(audit_policy(policy, loans[:200]).sections()["provenance"].rows)
+
+    was, moved = usual_policy.points_scale().cutoff, usual_policy.with_cutoff(loans, points=537)
+    assert not {"Cutoff moved", "Rounded"} & set(made(usual_policy))
+    assert made(moved)["Cutoff moved"] == f"from {was:.5g} to 537 points"
+    assert {"Cutoff moved", "Rounded"} <= set(made(round_points(moved, loans).policy))
+
+
+def test_groups_are_named_in_full_and_in_one_order(usual_policy, loans):
+    long = "Far North-West Highlands"
+    regions = loans["Region"].cast(pl.String).replace("North", long).scatter(0, "Lighthouse")
+    audit = audit_policy(usual_policy, loans.with_columns(regions))
+    groups, costs = (audit.sections()[name] for name in ("groups", "costs"))
+    assert [line[0] for line in costs.rows[3:]] == [line[0] for line in groups.rows]
+    assert groups.note == "1 group with fewer than 10 rows is not shown."
+    labels = plots.plot_groups(audit, Figure().subplots()).get_yticklabels()
+    assert f"Region: {long}" in [label.get_text() for label in labels]
+
+
+def test_whole_points_are_written_without_decimals(upstep, folder, usual_policy, loans):
+    (policy := round_points(usual_policy, loans).policy).save("whole.json")
+    upstep("export whole.json --out card.csv")
+    points = pl.read_csv("card.csv", infer_schema=False)["points"]
+    assert points.str.contains(".", literal=True).any()
+    assert not points.str.ends_with(".0").any()
+    assert points.cast(float).to_list() == policy.points_table()["points"].to_list()
 
 
 @pytest.mark.parametrize("classes", [None, {False: 3}, {"no": 3}])

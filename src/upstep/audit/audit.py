@@ -39,6 +39,18 @@ class Audit(Result):
         """For each group column, the lowest approval rate over the highest, and the widest gaps."""
         return breakdown.gaps(self.evaluation)
 
+    @property
+    def alterations(self) -> dict[str, str]:
+        """What was done to the rule since it was trained or imported."""
+        policy, done = self.policy, {}
+        if policy.cutoff_moved:
+            scale = policy.points_scale()
+            was = scale.cutoff - scale.per_score * policy.cutoff_moved
+            done["Cutoff moved"] = f"from {was:.5g} to {scale.cutoff:.5g} points"
+        if policy.provenance and policy.provenance.rounded:
+            done["Rounded"] = "to whole points"
+        return done
+
     def to_polars(self) -> pl.DataFrame:
         return self.split
 
@@ -60,6 +72,7 @@ class Audit(Result):
             | tables
             | self.bins.to_dict()
             | {"table": dict(self.table), "provenance": made and made.model_dump()}
+            | {"cutoff_moved": self.policy.cutoff_moved}
             | {k: v if v == v else None for k, v in plain.items()}
         )
 
@@ -132,7 +145,10 @@ class Audit(Result):
                 f"{assumed} {CAUSAL}",
             ),
             "information": self.bins.summary(),
-        } | ({"provenance": self.policy.provenance.grid(self.table)} if self.policy.provenance else {})
+            "provenance": made.grid(self.table, self.alterations)
+            if (made := self.policy.provenance)
+            else Grid("How the rule was made", ["", ""], list(map(list, self.alterations.items()))),
+        }
 
     def grids(self) -> list[Grid]:
         return [grid for grid in self.sections().values() if grid.rows]

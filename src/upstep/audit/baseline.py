@@ -1,5 +1,6 @@
 """Set a finished rule beside the best re-cut regression, given only one labelled table."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from upstep.people.encode import People, take
 from upstep.people.holdout import turns
 from upstep.people.population import Population, Sample, join
 from upstep.people.survey import measure
+from upstep.policy.evaluation import Evaluation
 from upstep.policy.game import Game
 from upstep.policy.policy import Policy
 from upstep.policy.provenance import Rows
@@ -27,7 +29,7 @@ from upstep.response.interface import make_response
 from upstep.spec import Spec
 from upstep.training.baselines import RECUT, REGRESSIONS, logistic, with_best_cut
 from upstep.training.criterion import Criterion
-from upstep.training.goal import Goal
+from upstep.training.goal import Goal, limits
 from upstep.training.settings import Settings
 
 FOLDS = 5
@@ -47,10 +49,31 @@ def _settings(policy: Policy) -> Settings:
     classes = made.get("class_weight", "balanced")
     if isinstance(classes, dict):  # whose keys are text in the file
         classes = {{"True": True, "False": False}.get(key, key): weight for key, weight in classes.items()}
-    goal = Goal(loss_ratio=made.get("goal", {}).get("loss_ratio"))
+    goal = Goal(**made.get("goal", {}))
     return Settings(
         policy.recourse_weight, policy.response, None if classes == "none" else classes, goal=goal
     )
+
+
+def _like_for_like(policy: Policy, goal: Goal, own: Evaluation) -> tuple[Goal, str]:
+    """Return what the baseline's cut must meet, and that in words. `own` is the rule on this table.
+
+    A cutoff that the objective did not choose would lose to any that it did, however good the score.
+    The objective counts those approved after responses, so that is the rate to match.
+    """
+    imported = policy.provenance is not None and policy.provenance.training_rows is None
+    if policy.cutoff_moved or imported or goal.max_accuracy_loss is not None:
+        why = "was moved" if policy.cutoff_moved else "came with it" if imported else "was set by a goal"
+        return (
+            Goal(loss_ratio=goal.loss_ratio, approval_rate=own.approval_rate),
+            f"to approve as many after responses as this rule, whose cutoff {why}",
+        )
+    if not limits(goal):
+        return goal, "at its best threshold"
+    rates = {"approval_rate": own.approval_rate, "approval_rate_as_is": own.approved_as_is}
+    asked: dict[str, Any] = {name: rate for name, rate in rates.items() if getattr(goal, name) is not None}
+    said = "to come as near as it can to the goal that this rule was trained to"
+    return replace(goal, **asked), said + ", at this rule’s approval rate on this table" * bool(asked)
 
 
 def _on_sample(policy: Policy, spec: Spec, seen: bool, sample: Sample) -> Grid:
@@ -61,8 +84,10 @@ def _on_sample(policy: Policy, spec: Spec, seen: bool, sample: Sample) -> Grid:
     )
     if min(np.bincount(own.favorable, minlength=2).min() for own in training) < FEWEST_OF_A_CLASS:
         return Grid("", [], [], "The table has too few rows of one class to fit a baseline.")
-    people, fits = join(held_out), [_regressions(spec, settings, own) for own in training]
+    people = join(held_out)
     ours, merits = judge_rule(spec, settings, [(policy.game, people)])
+    goal, cut = _like_for_like(policy, settings.goal, ours.evaluation)
+    fits = [_regressions(spec, replace(settings, goal=goal), own) for own in training]
     rivals = {
         name: judge_rule(spec, settings, [(fit[name], own) for fit, own in zip(fits, held_out, strict=True)])
         for name in fits[0]
@@ -74,8 +99,7 @@ def _on_sample(policy: Policy, spec: Spec, seen: bool, sample: Sample) -> Grid:
     notes = [
         "This rule was trained on these very rows, so the comparison flatters it." * seen,
         f"This rule {describe_gain(ours.objective - theirs.objective, error)}",
-        "Its cutoff was moved away from the one that it was made with." * bool(policy.cutoff_moved),
-        describe_baseline(name),
+        describe_baseline(name, cut),
         f"It learns from this table alone, in {FOLDS} folds, and no fit is judged on its own rows.",
     ]
     title = f"{len(people):,} rows, population as given; {ours.evaluation.people}"

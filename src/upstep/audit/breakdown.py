@@ -88,7 +88,8 @@ def group_grid(evaluation: Evaluation) -> Grid:
         for column, value, own in sizeable_groups(evaluation)
     ]
     hidden = sum(map(len, evaluation.groups.values())) - len(rows)
-    note = f"{hidden} groups with fewer than {FEWEST_ROWS} rows are not shown." if hidden else ""
+    groups, are = ("group", "is") if hidden == 1 else ("groups", "are")
+    note = f"{hidden} {groups} with fewer than {FEWEST_ROWS} rows {are} not shown." if hidden else ""
     return Grid(
         "By group",
         ["Group", "Rows", "Approved as is", "After gaming", "Recourse", "Locked out", "Burden"],

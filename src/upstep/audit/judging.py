@@ -76,9 +76,9 @@ def figure_rows(rules: dict[str, Judged], settings: Settings) -> list[list[str]]
     return rows
 
 
-def describe_baseline(name: str) -> str:
+def describe_baseline(name: str, cut: str = "at its best threshold") -> str:
     without = "" if REGRESSIONS[name.removesuffix(RECUT)] else " without manipulable features"
-    return f"The baseline is logistic regression{without}, re-cut at its best threshold."
+    return f"The baseline is logistic regression{without}, re-cut {cut}."
 
 
 def describe_gain(gain: float, error: float) -> str:

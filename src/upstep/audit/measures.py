@@ -8,21 +8,20 @@ import polars as pl
 from scipy.special import expit
 
 from upstep.audit.breakdown import FEWEST_ROWS
+from upstep.audit.composites import composites
 from upstep.audit.improvement import LabelModel
 from upstep.people.encode import People
 from upstep.people.labels import ClassWeight, class_factors
 from upstep.people.population import Sample
 from upstep.people.ranking import auc_and_ks
 from upstep.people.referrals import Referrals
-from upstep.policy.advice import AdviceOptions, Applicants, advise
 from upstep.policy.evaluation import conclude, group_codes, setting_of, share, tally
-from upstep.policy.flipsets import Flipset, Flipsets
+from upstep.policy.flipsets import Flipset
 from upstep.policy.game import Game, Outcomes
 from upstep.policy.policy import Policy
 from upstep.policy.roles import MANIPULABLE
 from upstep.response.moves import BUDGET_TOLERANCE, Budget, Moves, changed
 from upstep.spec import Spec, match_key
-from upstep.spec.privacy import blurred
 from upstep.spec.responders import Responders
 
 COST_FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0)
@@ -51,7 +50,9 @@ class Measures:
     histogram: pl.DataFrame  # of scores before and after gaming
     favorable_before: float  # estimated, among those who get in by improving
     favorable_after: float
-    composites: tuple[Flipset, ...]  # advice for made-up people, each the middle of many denied ones
+    composites: dict[
+        str, Flipset
+    ]  # advice for made-up people, by the third of the denied that each stands for
 
 
 class _Scores(NamedTuple):
@@ -98,7 +99,7 @@ def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample
         histogram=_histogram(standing, gamed),
         favorable_before=before,
         favorable_after=after,
-        composites=_composites(policy, values, improving.cost),
+        composites=composites(game, people, improving.cost),
     )
 
 
@@ -160,8 +161,8 @@ def _costs(people: People, denied: np.ndarray, costs: np.ndarray) -> pl.DataFram
     }
     for name, column in people.groups.items():
         keys, codes = group_codes(column)
-        for spelling in {match_key(key): key for key in reversed(keys)}.values():
-            alike = [code for code, key in enumerate(keys) if match_key(key) == match_key(spelling)]
+        for matched, spelling in sorted({match_key(key): key for key in reversed(keys)}.items()):
+            alike = [code for code, key in enumerate(keys) if match_key(key) == matched]
             slices[f"{name}: {spelling}"] = denied & np.isin(codes, alike)
     rows = []
     for who, members in slices.items():
@@ -241,32 +242,3 @@ def _improvement(
         return np.nan, np.nan
     before, after = np.average(labels.chances(people.values, improved), axis=1, weights=weights)
     return float(before), float(after)
-
-
-def _composites(policy: Policy, values: np.ndarray, costs: np.ndarray) -> tuple[Flipset, ...]:
-    denied = np.flatnonzero((costs > 0) & np.isfinite(costs))
-    thirds = [
-        values[rows]
-        for rows in np.array_split(denied[np.argsort(costs[denied], kind="stable")], 3)
-        if len(rows) >= FEWEST_ROWS
-    ]
-    if not thirds:
-        return ()
-    features = policy.game.features
-
-    def middle(column: np.ndarray, categorical: bool) -> float:
-        distinct, counts = np.unique(column, return_counts=True)
-        if categorical:
-            return distinct[counts.argmax()]
-        median, amounts = np.sort(column)[[len(column) // 2]], np.sort(column[~np.isnan(column)])
-        return np.nan if np.isnan(median[0]) else blurred(median, amounts, np.arange(len(amounts) + 1))[0]
-
-    made_up = np.array(
-        [
-            [middle(column, f.categorical) for column, f in zip(third.T, features, strict=True)]
-            for third in thirds
-        ]
-    )
-    made_up = made_up[~policy.game.referee.knocked_out(made_up)]
-    advice = advise(policy.game, AdviceOptions(max_changes=3, alternatives=2), Applicants(People(made_up)))
-    return tuple(person for person in Flipsets(policy.game, [advice]) if person.plans)

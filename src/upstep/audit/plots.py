@@ -1,5 +1,6 @@
 """The report's plots. Each draws on a matplotlib `ax`, or on a new figure, and returns the axes."""
 
+import textwrap
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 BLUE, GREEN, ORANGE, GREY, INK = "#2f6db5", "#2a9d78", "#e08a1e", "#b9bfc7", "#22272e"
 MOST_BARS = 12
+LINE = 36  # the letters of a bar's name that fit on a line, in small type
 # Names from the data stay text: without this, "$5 to $10" would be read as a formula.
 STYLE: dict[Any, Any] = {"text.parse_math": False, "font.size": 9, "legend.frameon": False}
 
@@ -51,8 +53,10 @@ def _legend_above(ax: Axes, columns: int, of: Axes | None = None) -> None:
 
 
 def _name_bars(ax: Axes, names: list[str]) -> None:
+    fitting = [name if len(name) <= 2 * LINE else f"{name[:LINE]}…{name[-LINE // 2 :]}" for name in names]
+    size = "small" if any(len(name) > LINE / 2 for name in names) else "medium"
     ax.set_yticks(
-        range(len(names)), [name if len(name) <= 22 else f"{name[:13]}…{name[-8:]}" for name in names]
+        range(len(names)), [textwrap.fill(name, LINE) for name in fitting], size=size, linespacing=0.9
     )
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

@@ -19,6 +19,8 @@ from upstep.audit.sentences import describe_features, describe_game
 from upstep.display import Grid, percent
 from upstep.errors import UpstepError
 from upstep.files.write import write_text
+from upstep.models.points import points_grid
+from upstep.models.scorecard import Scorecard
 from upstep.people.labels import ClassWeight
 from upstep.policy.policy import Policy
 from upstep.response.actions import ActionSet
@@ -92,7 +94,7 @@ def report(
         tables=audit.sections(),
         frontier=frontier,
         comparison=incumbent and compare(incumbent, policy, X, y, **rows),
-        rule=policy.model.grid(),
+        rule=_rule(policy),
         game=describe_game(stated, policy.response),
         readings=Grid("What people can change", ["Feature", "Reading"], readings),
         individuals=advised,
@@ -100,6 +102,12 @@ def report(
     if out is not None:
         write_text(out, page)
     return page
+
+
+def _rule(policy: Policy) -> Grid:
+    if isinstance(policy.model, Scorecard):
+        return points_grid(policy.model, policy.points_scale(), policy.points)
+    return policy.model.grid()
 
 
 def summary(audit: Audit) -> list[str]:
@@ -111,11 +119,12 @@ def summary(audit: Audit) -> list[str]:
         if own.locked_out == 0 and not own.undecided
         else f"{percent(own.locked_out)} have no way in by improving, at any cost"
     )
-    if audit.gaps.height and (ratios := audit.gaps.fill_nan(1).sort("approval_rate_ratio")).height:
-        column, ratio = ratios["group"][0], ratios["approval_rate_ratio"][0]
+    ratios = audit.gaps.select("group", "approved_as_is_ratio", "approval_rate_ratio").fill_nan(1).rows()
+    if ratios:
+        column, before, after = min(ratios, key=lambda own: min(own[1:]))
         last = (
-            f"Approval rates differ most by {column}, where the lowest is {percent(ratio, 0)} of the highest "
-            "once people respond."
+            f"Approval rates differ most by {column}, where the lowest is {percent(before, 0)} of the "
+            f"highest as people stand, and {percent(after, 0)} once they respond."
         )
     else:
         accuracy = audit.measures.sensitivity.filter(responsive_share=own.responsive_share)[

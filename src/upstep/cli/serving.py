@@ -174,5 +174,9 @@ def export(
         write_text(out, policy.to_sql(table, dialect=dialect, reasons=reasons))
     else:
         card = policy.points_table(*scale)
-        write_table(out, [card if (card["points"] % 1).sum() else card.cast({"points": int})])
+        if kind not in (".parquet", ".pq", ".xlsx"):  # in text, a whole number needs no decimals
+            card = card.with_columns(card["points"].cast(str).str.strip_suffix(".0"))
+        elif not (card["points"] % 1).sum():
+            card = card.cast({"points": int})
+        write_table(out, [card])
     say(f"Wrote {out}.")

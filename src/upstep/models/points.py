@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from upstep.display import Grid
 from upstep.errors import UpstepError
 from upstep.models.scales import Calibration, Points
 from upstep.models.scorecard import Scorecard, with_cap
@@ -61,3 +62,17 @@ def points_table(card: Scorecard, scale: Scale, imported: Points | None) -> pl.D
             for label, weight in own.items()
         ]
     return pl.DataFrame(rows, {"feature": pl.String, "value": pl.String, "points": pl.Float64}, orient="row")
+
+
+def points_grid(card: Scorecard, scale: Scale, imported: Points | None) -> Grid:
+    """Show each line's points beside its weight in the score."""
+    base, cutoff, *points = (f"{own:.6g}" for own in points_table(card, scale, imported)["points"])
+    *lines, intercept = card.grid().rows
+    rows = [[*line[:-1], own, line[-1]] for line, own in zip(lines, points, strict=True)]
+    note = "The scale puts odds of {1} to 1 at {0} points, and doubles them every {2}. ".format(*USUAL_SCALE)
+    return Grid(
+        f"The rule approves a total of {cutoff} points or {'more' if scale.per_score > 0 else 'fewer'}",
+        ["Feature", "Role", "Value", "Points", "Weight"],
+        [["Base", "", "", base, intercept[-1]], *rows],
+        note * (imported is None) + "The weights add up to the score, which is 0 at the cutoff.",
+    )

@@ -39,17 +39,15 @@ class Provenance(Document):
     training_rows: Rows | None = None  # an import has none
     rounded: bool = False  # to whole points, afterwards
 
-    def grid(self, table: Rows) -> Grid:
-        """Show it beside the rows of a table in hand."""
-        rows = [
-            ["upstep version", self.upstep_version],
-            ["Method", self.method + ", in whole points" * self.rounded],
-        ]
+    def grid(self, table: Rows, alterations: Mapping[str, str]) -> Grid:
+        """Show it with what was done to the rule afterwards, beside the rows of a table in hand."""
+        rows = [["upstep version", self.upstep_version], ["Method", self.method]]
         rows += [
             [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
             for name, value in self.settings.items()
             if value != {}
         ]
+        rows += map(list, alterations.items())
         if self.training_rows is None:
             return Grid("How the rule was made", ["", ""], rows)
         rows += [["Trained on", str(self.training_rows)], ["This table", str(table)]]
