@@ -11,6 +11,7 @@ from upstep.spec.privacy import FEWEST_ROWS, blurred
 THIRDS = ("cheapest", "middle", "dearest")
 ALIKE = 15  # people in a composite
 TRIES = 20  # composites made of each third
+BLUR_ROWS = 300  # values are rounded as in a table of this size, since a large one would leave many digits
 
 
 def composites(game: Game, people: People, costs: np.ndarray) -> dict[str, Flipset]:
@@ -57,6 +58,7 @@ def _middles(game: Game, groups: np.ndarray, everyone: np.ndarray) -> np.ndarray
             safe &= ordered.searchsorted(modes, "right") - ordered.searchsorted(modes) >= FEWEST_ROWS
         else:
             amounts, known = ordered[~np.isnan(ordered)], ~np.isnan(middles[:, place])
+            amounts = amounts[:: max(len(amounts) // BLUR_ROWS, 1)]
             middles[known, place] = blurred(middles[known, place], amounts, np.arange(len(amounts) + 1))
     return middles[safe]
 
