@@ -15,6 +15,7 @@ from upstep.people.encode import People
 from upstep.people.holdout import splitter
 from upstep.people.partitions import open_labelled
 from upstep.people.population import load_population
+from upstep.training.settings import Settings
 
 FIXED = {"role": "unactionable"}
 
@@ -106,6 +107,49 @@ def test_the_flag_that_it_gives_halves_the_lock_out():
     assert f"fit with --max-locked-out {result.max_locked_out:g}" in repr(result)
     refit = StrategicClassifier(spec, max_locked_out=result.max_locked_out).fit(table)
     assert refit.evaluate(table).locked_out < 0.7 * result.policy.evaluate(table).locked_out
+
+
+def test_a_second_fit_that_is_unlike_the_saved_rule_prices_nothing():
+    table, spec = synthetic(a=0.5, b=2), spec_of(a={"role": "improvable", "max_change": 2}, b=FIXED)
+    opened = open_labelled(table, None, None, spec)
+    population = load_population(opened, spec, labelled=True)
+    other = Policy.from_linear([0, 1], -1, spec, table)
+    result = module.judge_fit(other, population, Settings(), splitter(opened, 0.2, None, None, None))
+    assert result.locked_out == pytest.approx(1)
+    assert f"unlike the saved rule: it locks out {result.second_locked_out:.0%}" in repr(result)
+    assert result.disagreement > 0.2
+    assert "Lock-out halved" not in repr(result)
+    assert "no price for halving that. To try it, fit with --max-locked-out 0.5" in repr(result)
+
+
+def test_a_column_that_halves_nothing_is_not_shown():
+    spec = spec_of(a={"role": "improvable", "max_change": 2}, b=FIXED)
+    result = verdict(spec, synthetic(a=0.5, b=2))
+    result = replace(result, second_locked_out=result.locked_out, disagreement=0.03)
+    assert "unlike" not in repr(result)
+    assert "unlike" in repr(replace(result, disagreement=0.2))
+    assert "unlike" in repr(replace(result, second_locked_out=result.locked_out - 0.2))
+    same = repr(replace(result, limited=result.ours))
+    assert "Lock-out halved" not in same
+    assert "no price for halving" in same
+
+
+def test_a_feature_whose_code_still_counts_is_not_called_dropped():
+    table = synthetic(6000, a=2, cheap=1, other=1, hidden=-2).with_columns(
+        cheap=pl.when(pl.col("hidden") > 0.5).then(-9).otherwise("cheap")
+    )
+    cheap = {"role": "manipulable", "unit_change": 20}
+    result = verdict(spec_of(a=FIXED, cheap=cheap | {"special": [-9]}, other=cheap), table)
+    assert (set(result.dropped.each), result.dropped.states_kept) == ({"cheap", "other"}, ("cheap",))
+    assert "the amount in cheap" in repr(result)
+    assert "The codes or blanks of cheap still count" in repr(result)
+
+
+def test_it_says_when_the_baseline_ranks_people_better():
+    result = verdict(spec_of(a=FIXED), synthetic(a=1))
+    assert "applicants worse" not in repr(result)
+    worse = replace(result, ours=replace(result.ours, auc=0.889), baseline=replace(result.ours, auc=0.913))
+    assert "applicants worse, with an AUC of 0.889 against 0.913" in repr(worse)
 
 
 def test_it_says_when_the_lock_out_cannot_be_halved():

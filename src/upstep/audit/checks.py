@@ -10,6 +10,7 @@ import polars as pl
 import tomli_w
 
 from upstep import threads
+from upstep.audit.loopholes import RewardedBlank, Twin, find_rewarded_blanks, find_twins
 from upstep.audit.relations import Relation, count_breaks, find_relations
 from upstep.audit.sentences import NOTHING_ACTIONABLE, describe_features, describe_game
 from upstep.audit.states import Misranked, find_misranked
@@ -43,6 +44,8 @@ class Check(Result):
     relations: tuple[Relation, ...] | None  # those that advice breaks; None without a policy
     unguarded: tuple[Rule, ...]  # relations that this advice keeps, though the spec does not make it
     misranked: tuple[Misranked, ...] | None  # None without a policy and labels
+    rewarded_blanks: tuple[RewardedBlank, ...] | None  # None without a policy
+    twins: tuple[Twin, ...]
 
     @property
     def rules_to_add(self) -> str:
@@ -87,7 +90,7 @@ class Check(Result):
         if self.unguarded:
             notes.append("These also hold in every row. This advice keeps them, but other weights might not:")
             notes += [f"  {rule}" for rule in self.unguarded]
-        grids = [_rules_grid(self.rule_breaks), Grid("", [], [], "\n".join(notes)), self._states_grid()]
+        grids = [_rules_grid(self.rule_breaks), Grid("", [], [], "\n".join(notes)), *self._lists()]
         if self.relations:
             note = "To keep advice within what the data shows, add these to the spec and fit again."
             fixed = sorted({name for own in self.relations for name in own.fixed})
@@ -102,17 +105,25 @@ class Check(Result):
         grids = [
             _rules_grid({rule: share for rule, share in self.rule_breaks.items() if share}),
             Grid("", [], [], "" if ActionSet(self.spec).actions else NOTHING_ACTIONABLE),
-            self._states_grid(MOST_WARNINGS),
+            *self._lists(MOST_WARNINGS),
             _relations_grid(often, f"`{command}` gives the rules to add to the spec." * bool(often)),
         ]
         return [grid for grid in grids if grid.rows or grid.note]
 
-    def _states_grid(self, most: int | None = None) -> Grid:
-        states = self.misranked or ()
-        lines = [f"  {state}" for state in states[:most]]
-        lines += [f"  `upstep check` lists {len(states) - len(lines)} more."] * (len(lines) < len(states))
-        lines += dict.fromkeys(state.remedy for state in states[:most])
-        return Grid("Codes and blanks that are ranked against their own bad rate", [], [], "\n".join(lines))
+    def _lists(self, most: int | None = None) -> list[Grid]:
+        lists = {
+            "Unactionable features that nearly duplicate a changeable one": self.twins,
+            "Blanks that outscore every real value": self.rewarded_blanks,
+            "Codes and blanks that are ranked against their own bad rate": self.misranked,
+        }
+        return [_list_grid(title, found or (), most) for title, found in lists.items()]
+
+
+def _list_grid(title: str, found: Sequence[Twin | RewardedBlank | Misranked], most: int | None) -> Grid:
+    lines = [f"  {own}" for own in found[:most]]
+    lines += [f"  `upstep check` lists {len(found) - len(lines)} more."] * (len(lines) < len(found))
+    lines += dict.fromkeys(own.remedy for own in found[:most])
+    return Grid(title, [], [], "\n".join(lines))
 
 
 def _rules_grid(breaks: dict[str, float]) -> Grid:
@@ -173,6 +184,8 @@ def check_population(population: Population, policy: Policy | None, labelled: Po
         None if policy is None else tuple(broken[:MOST_RELATIONS]),
         tuple(own.rule for own in found if not own.share)[:MOST_UNGUARDED],
         labelled.sample.apply(partial(find_misranked, policy.model)) if policy and labelled else None,
+        find_rewarded_blanks(policy.model, population) if policy else None,
+        population.sample.apply(partial(find_twins, actions, population.summaries)),
     )
 
 

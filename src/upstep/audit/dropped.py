@@ -23,6 +23,7 @@ class Dropped:
 
     each: dict[str, float]  # the predictive ones, the costliest first
     together: float
+    states_kept: tuple[str, ...] = ()  # those of `each` whose codes or blanks still count
 
 
 def find_dropped(policy: Policy, census: Census, training: People, held_out: People) -> Dropped:
@@ -58,7 +59,9 @@ def find_dropped(policy: Policy, census: Census, training: People, held_out: Peo
         if chdtrc(freedom, 2 * likelihood) < LEVEL and max(aucs) >= LEAST_AUC:
             each[policy.spec.names()[column]] = max(float(aucs[1]), 0.0)
     together = merits([plain.score(people.values) for people in (training, held_out)]) - without
-    return Dropped(dict(sorted(each.items(), key=lambda item: -item[1])), max(float(together[2]), 0.0))
+    partly = {policy.spec.names()[j] for j, own in parts.items() if (own != design.of_columns([j])).any()}
+    each = dict(sorted(each.items(), key=lambda item: -item[1]))
+    return Dropped(each, max(float(together[2]), 0.0), tuple(name for name in each if name in partly))
 
 
 def _dropped_part(

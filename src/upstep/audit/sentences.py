@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from upstep.files.columns import listing
-from upstep.models.scorecard import as_scorecard
+from upstep.models.scorecard import Scorecard, as_scorecard
 from upstep.policy.policy import Policy
 from upstep.response.actions import Action, ActionSet, Jump, Shift
 from upstep.spec import Feature, show
@@ -104,23 +104,31 @@ def _amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
+def score_direction(card: Scorecard, column: int) -> str | None:
+    """Return the way that the score goes as a feature's real values rise, if it goes one way."""
+    feature, weights = card.slots.features[column], card.ordinary_weights(column)
+    rises = weights if feature.linear else np.diff(weights)
+    up, down = (rises > 0).any(), (rises < 0).any()
+    return None if up == down or not feature.in_order else "up" if up else "down"
+
+
 def advice_directions(policy: Policy) -> list[tuple[str, str]]:
     """Say which way the rule's weights pull each improvable feature."""
     card, names, lines = as_scorecard(policy.model, "the direction of advice"), policy.spec.names(), []
     for column in policy.game.actions.changeable("improvable"):
         feature, weights = policy.game.features[column], card.ordinary_weights(column)
         rises = weights if feature.linear else np.diff(weights)
-        way = "up" if (rises >= 0).all() else "down" if (rises <= 0).all() else None
+        way = score_direction(card, column)
         if not rises.any():
             advice = "no change: it has no weight"
-        elif way is None or (feature.categorical and not feature.ordered):
+        elif way is None:
             advice = f"toward {card.slots.labels(column)[int(weights.argmax())]}"
         elif feature.direction not in (None, "any", way):
             advice = f"no change: the rule favors {way}, but it may only go {feature.direction}"
         else:
             advice = way
-        unguided = feature.monotone is None and feature.direction is None and feature.in_order
-        if unguided and way and rises.any():
+        unguided = feature.monotone is None and feature.direction is None
+        if unguided and way:
             advice += "; check this, and state its direction"
         lines.append((names[column], advice))
     return lines

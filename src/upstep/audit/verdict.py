@@ -38,6 +38,9 @@ from upstep.training.settings import Settings
 
 FEWEST_OF_A_CLASS = 15  # on each side of the split
 MANY_LOCKED = 0.1
+UNLIKE = 0.1  # two rules are unlike if their lock-outs differ by more, or more of their decisions do
+MOST_LEFT = 2 / 3  # of the held-out lock-out: a fit that leaves more has not halved it, even roughly
+AUC_GAP = 0.01  # the least shortfall that is put in words
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,8 +57,21 @@ class Verdict(Result):
     gain_error: float  # the standard error of `gain`, paired by applicant
     dropped: Dropped
     locked_out: float  # by `policy`, on the second fit's training rows
-    max_locked_out: float | None  # the limit that would halve that, where it is high
-    halved: Judged | None  # the fit within that limit, if one was found
+    second_locked_out: float  # by the second fit, on the same rows
+    disagreement: float  # the share of held-out rows that the two decide differently, as they stand
+    max_locked_out: float | None  # the limit that would halve `locked_out`, where that is high
+    limited: Judged | None  # a third fit within that limit, if the first two are alike and one was found
+
+    @property
+    def halved(self) -> Judged | None:
+        """The third fit, if it does about halve the second's lock-out on the held-out rows."""
+        most = MOST_LEFT * self.ours.evaluation.locked_out
+        return self.limited if self.limited and self.limited.evaluation.locked_out < most else None
+
+    @property
+    def like_saved_rule(self) -> bool:
+        """Whether the second fit's figures can stand for those of `policy`."""
+        return not (abs(self.locked_out - self.second_locked_out) > UNLIKE or self.disagreement > UNLIKE)
 
     @property
     def gain(self) -> float:
@@ -85,7 +101,10 @@ class Verdict(Result):
             describe_baseline(self.baseline_name),
             f"Responses assume {evaluation.people}.",
         ]
-        findings = filter(None, [self._on_gain(), self._on_dropped(), self._on_lock_out()])
+        findings = filter(
+            None,
+            [self._on_likeness(), self._on_gain(), self._on_auc(), self._on_dropped(), self._on_lock_out()],
+        )
         return [
             Grid(title, ["", *self._rules()], rows, "\n".join([*setting, *self.notes])),
             Grid("", [], [], "\n".join(findings)),
@@ -94,6 +113,18 @@ class Verdict(Result):
     def _rules(self) -> dict[str, Judged]:
         halved = {"Lock-out halved": self.halved} if self.halved else {}
         return {"upstep": self.ours, "Baseline": self.baseline} | halved
+
+    def _on_likeness(self) -> str:
+        return (
+            f"The second fit is unlike the saved rule: it locks out {self.second_locked_out:.0%} of the "
+            f"denied, against {self.locked_out:.0%}, and {self.disagreement:.0%} of their decisions differ. "
+            "So the table is a poor guide to the saved rule."
+        ) * (not self.like_saved_rule)
+
+    def _on_auc(self) -> str:
+        ours, theirs = self.ours.auc, self.baseline.auc
+        said = f"It ranks today's applicants worse, with an AUC of {ours:.3f} against {theirs:.3f}."
+        return said * (theirs - ours >= AUC_GAP)
 
     def _on_gain(self) -> str:
         goal, said = self.settings.goal, f"upstep {describe_gain(self.gain, self.gain_error)}"
@@ -104,9 +135,14 @@ class Verdict(Result):
         def lost(auc: float) -> str:
             return f"{auc:.3f}" if auc >= 0.001 else "under 0.001"
 
-        each = ", ".join(f"{name} ({lost(auc)})" for name, auc in self.dropped.each.items())
+        each = ", ".join(
+            f"{'the amount in ' * (name in self.dropped.states_kept)}{name} ({lost(auc)})"
+            for name, auc in self.dropped.each.items()
+        )
+        kept = ", ".join(self.dropped.states_kept)
+        kept = kept and f"\nThe codes or blanks of {kept} still count, so it can be a reason for denial."
         together = f" Together: {lost(self.dropped.together)}." * (len(self.dropped.each) > 1)
-        return each and f"Too cheap to game, so dropped or nearly, with the AUC lost: {each}.{together}"
+        return each and f"Too cheap to game, so dropped or nearly, with the AUC lost: {each}.{together}{kept}"
 
     def _on_lock_out(self) -> str:
         locked = f"The saved rule locks out {self.locked_out:.0%} of those it denies"
@@ -114,7 +150,9 @@ class Verdict(Result):
             return f"{locked}." * (self.locked_out <= MANY_LOCKED < self.ours.evaluation.locked_out)
         locked, flag = f"{locked}: no improvement gets them in.", f"--max-locked-out {self.max_locked_out:g}"
         if self.halved is None:
-            return f"{locked}\nNo rule was found that halves that ({flag}). People need more to improve."
+            if self.like_saved_rule and self.limited is None:
+                return f"{locked}\nNo rule was found that halves that ({flag}). People need more to improve."
+            return f"{locked}\nThe held-out rows give no price for halving that. To try it, fit with {flag}."
         change = self.halved.objective - self.ours.objective
         price = (
             f"costs {-change:.3f} of the objective" if change < -0.0005 else "costs nothing in the objective"
@@ -189,18 +227,19 @@ def _judge_split(policy: Policy, spec: Spec, settings: Settings, complete: bool,
         judge_rule(spec, settings, [(own.game, people)]) for own in (ours, baseline)
     )
 
-    limit = halved = None
-    locked = judge_rule(spec, settings, [(policy.game, split.training)])[0].evaluation.locked_out
-    if locked > MANY_LOCKED and policy.game.actions.of("improvable"):
-        limit = round(locked / 2, 2)
-        halved = _within(limit, population, settings, people)
+    locked, second_locked = (
+        judge_rule(spec, settings, [(own.game, split.training)])[0].evaluation.locked_out
+        for own in (policy, ours)
+    )
+    differ = (policy.model.score(people.values) >= 0) != (ours.model.score(people.values) >= 0)
+    limit = round(locked / 2, 2) if locked > MANY_LOCKED and policy.game.actions.of("improvable") else None
     notes = [
         split.note,
         "The rows are from a sample of the table." * (not complete),
         f"The second fit refers {np.sum(~scored):,} more, which are not judged." * (not scored.all()),
     ]
     error = standard_error(merits - their_merits, class_weighted(spec, settings, people), people)
-    return Verdict(
+    result = Verdict(
         policy,
         settings,
         split.which,
@@ -211,9 +250,14 @@ def _judge_split(policy: Policy, spec: Spec, settings: Settings, complete: bool,
         error,
         dropped,
         locked,
+        second_locked,
+        float(np.average(differ, weights=people.weights)),
         limit,
-        halved,
+        None,
     )
+    if limit is None or not result.like_saved_rule:
+        return result
+    return replace(result, limited=_within(limit, population, settings, people))
 
 
 def _need_rows(people: People, side: str, split: Split) -> None:

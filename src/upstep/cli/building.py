@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import astuple
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -173,7 +172,7 @@ def fit(
         population = load_population(table, stated, labelled=True)
         result = fit(population, settings)
         (policy := result.policy).save(out)
-        show([population.sample.apply(partial(outline, policy))])
+        show([outline(policy, population)])
         show(check_population(population, policy, population).warnings(f"upstep check {data} --model {out}"))
         say(_account(result, population.census, out))
         if split:
