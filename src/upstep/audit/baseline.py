@@ -100,7 +100,8 @@ def _on_sample(policy: Policy, spec: Spec, seen: bool, sample: Sample) -> Grid:
         "This rule was trained on these very rows, so the comparison flatters it." * seen,
         f"This rule {describe_gain(ours.objective - theirs.objective, error)}",
         describe_baseline(name, cut),
-        f"It learns from this table alone, in {FOLDS} folds, and no fit is judged on its own rows.",
+        f"It has the rule's bins and caps, and learns from this table alone: in {FOLDS} folds, so that no fit"
+        " is judged on its own rows.",
     ]
     title = f"{len(people):,} rows, population as given; {ours.evaluation.people}"
     return Grid(title, ["", *rules], figure_rows(rules, settings), " ".join(filter(None, notes)))

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from upstep.errors import DataError
-from upstep.files.columns import listing
+from upstep.files.columns import Columns, listing
 from upstep.files.part import Part
-from upstep.people.encode import Encoder, People, hash_of, take
+from upstep.people.encode import WEIGHT, Encoder, People, hash_of, take
 from upstep.people.hashing import mix
 from upstep.people.labels import check_labels
-from upstep.people.partitions import Partitions
+from upstep.people.partitions import Partitions, open_table
 from upstep.people.referrals import Referrals
 from upstep.people.survey import Moments, discover, measure, summarise_values
 from upstep.spec import ColumnSummary, Spec, resolve
@@ -69,6 +70,14 @@ def load_population(table: Partitions[Part], spec: Spec, labelled: bool) -> Popu
     """Pass over a table to settle all that the spec leaves to it, but for automatic bins and valid ranges."""
     spec = discover(table, spec, pool=labelled)
     population = summarise(table.derive(partial(Encoder(spec).admit, labelled=labelled, weighted=True)), spec)
+    population.census.referrals.warn("left out")
+    return population
+
+
+def load_applicants(spec: Spec, X: Any, sample_weight: Any, client: Any) -> Population:
+    """Read a table that needs no labels, for a spec that is already settled."""
+    table = open_table(X, Columns.of(spec, (), [spec.weight, spec.label]), {WEIGHT: sample_weight}, client)
+    population = summarise(table.derive(partial(Encoder(spec).admit, weighted=True)), spec)
     population.census.referrals.warn("left out")
     return population
 

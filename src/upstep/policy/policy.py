@@ -28,6 +28,7 @@ from upstep.people.encode import Encoder, People
 from upstep.people.frames import frame_part
 from upstep.people.labels import ClassWeight
 from upstep.people.partitions import Partitions, open_labelled, open_table
+from upstep.people.population import load_applicants
 from upstep.people.referrals import accounted
 from upstep.people.rewriting import with_values
 from upstep.people.survey import discover
@@ -45,7 +46,7 @@ from upstep.policy.file import ModelFile, read_model
 from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
 from upstep.policy.provenance import Provenance, hash_table, record
-from upstep.policy.recutting import load_applicants, new_reference, score_that_approves
+from upstep.policy.recutting import new_reference, score_that_approves
 from upstep.response.actions import Using
 from upstep.response.interface import ResponseName, check_response, check_using
 from upstep.spec import Spec, resolve

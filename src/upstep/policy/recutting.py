@@ -2,29 +2,16 @@
 
 import warnings
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from upstep.errors import UpstepWarning
-from upstep.files.columns import Columns
 from upstep.models.interface import SAME_SCORE, Model
 from upstep.models.reference import Reference, describe_sample
-from upstep.people.encode import WEIGHT, Encoder
-from upstep.people.partitions import open_table
-from upstep.people.population import Population, Sample, summarise
-from upstep.spec import Spec
+from upstep.people.population import Population, Sample
 from upstep.spec.decimals import roundest
 
 NOTABLE_MISS = 0.005  # of an approval rate
-
-
-def load_applicants(spec: Spec, X: Any, sample_weight: Any, client: Any) -> Population:
-    """Read a table that needs no labels, for a spec that is already settled."""
-    table = open_table(X, Columns.of(spec, (), [spec.weight, spec.label]), {WEIGHT: sample_weight}, client)
-    population = summarise(table.derive(partial(Encoder(spec).admit, weighted=True)), spec)
-    population.census.referrals.warn("left out")
-    return population
 
 
 def new_reference(model: Model, population: Population) -> Reference:

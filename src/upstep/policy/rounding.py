@@ -17,9 +17,8 @@ from upstep.models.rounding import round_card
 from upstep.models.scales import Calibration
 from upstep.models.scorecard import SLOPE, as_scorecard
 from upstep.people.encode import People
-from upstep.people.population import Census, Sample
+from upstep.people.population import Census, Sample, load_applicants
 from upstep.policy.policy import Policy
-from upstep.policy.recutting import load_applicants
 
 
 @dataclass(frozen=True, repr=False)

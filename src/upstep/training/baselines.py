@@ -25,7 +25,7 @@ from upstep.training.criterion import Criterion
 from upstep.training.fit import train, trainable_spec
 from upstep.training.margins import NO_DEAL, Deal
 from upstep.training.publishing import publish
-from upstep.training.selection import misses
+from upstep.training.selection import misses, off_target
 from upstep.training.settings import Settings
 
 RESAMPLED_ROWS = 8000
@@ -159,7 +159,7 @@ def with_best_cut(
     """Keep θ, and take the offset with the best objective once these people respond. Return that too."""
     counts = criterion.exact_counts(parameters[:-1], people, deal)
     figures = criterion.figures(counts)
-    missed = misses(criterion.settings.goal, figures)
+    missed = misses(criterion.settings.goal, figures) + off_target(criterion.settings.goal, figures)
     objective = np.where(missed <= missed.min(), figures["objective"], -np.inf)
     return np.append(parameters[:-1], -counts.cuts[objective.argmax()]), float(objective.max())
 

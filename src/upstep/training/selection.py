@@ -60,6 +60,12 @@ def misses(goal: Goal, figures: Figures) -> np.ndarray:
     return total
 
 
+def off_target(goal: Goal, figures: Figures) -> np.ndarray:
+    """Return how far each rule is from the rates that the goal asks to be hit, in all."""
+    distances = (np.abs(figures[figure] - rate) for figure, rate in targets(goal).items())
+    return sum(distances, np.zeros(len(figures["objective"])))
+
+
 def choose(goal: Goal, preference: Preference, figures: Figures) -> int:
     """Return the place of the best rule that meets the goal, or say how near one can get.
 
@@ -86,8 +92,8 @@ def choose(goal: Goal, preference: Preference, figures: Figures) -> int:
     merit = merit - preference.path_worth * figures["locked_share"]
     place = int(np.where(good, np.round(merit, 10), -np.inf).argmax())
     # The tolerance of a rate is for scores that tie. These weights should come as near as they can.
-    if rates := targets(goal):
-        distance = np.sum([np.abs(figures[figure] - rate) for figure, rate in rates.items()], axis=0)
+    if targets(goal):
+        distance = off_target(goal, figures)
         own = allowed & (figures["candidate"] == figures["candidate"][place])
         nearest = own & (distance <= distance[own].min() + 1e-9)
         place = int(np.where(nearest, merit, -np.inf).argmax())
