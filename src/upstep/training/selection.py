@@ -20,7 +20,7 @@ NOISE = 0.7  # over √rows: about one and a half standard errors of the objecti
 # How far under the best re-cut regression a rule may lie on the training rows. What lock-out saves is spent
 # up to this, and on held-out rows of credit the loss is then up to twice as much.
 UNDER_BASELINE = 0.00075
-PATH_WORTH, LEAST_WORTH = 1 / 6, 0.005  # of a path at any cost: this share of λ, but no less than this
+PATH_WORTH, LEAST_WORTH = 1 / 4, 0.005  # of a path at any cost: this share of λ, but no less than this
 EXTREME = 0.01  # a rule that approves or denies all but this share does so to nearly everyone
 MOST_ROUNDS = 40
 

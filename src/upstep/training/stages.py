@@ -22,6 +22,9 @@ Stage = Callable[[Trainer, list[Candidate]], list[Candidate]]
 # regression's ridge, times the noise of a label, times this.
 SIGMOID_RIDGE = 1 / 24
 LOCK_OUT_STRENGTH = 300.0  # enough to open every path that can be
+# Of what selection pays for a path. At the full worth the rule costs more. With both lower, the leader and the
+# rule with paths often tie, and HELOC's lock-out jumped by 20 points from one sample to the next.
+PATH_PULL = 2 / 3
 FEW_LOCKED = 0.005  # with no more of the population locked out, there is nothing to gain by trying
 STRETCH, STRETCHED_FEATURES = 1.4, 4  # further rounds with finer factors gained nothing
 MOST_REGAINED = 0.005  # of the objective, by stretching; allowing four times as much gained nothing
@@ -64,7 +67,7 @@ def unlock(trainer: Trainer, found: list[Candidate]) -> list[Candidate]:
         return []
     hinge = _loss(trainer, "logistic", LockedOut(LOCK_OUT_STRENGTH))
     [unlocked] = trainer.solve([Problem(hinge, trainer.centred(leader), leader.problem.region)])
-    priced = _loss(trainer, "sigmoid", Paths(trainer.preference.path_worth))
+    priced = _loss(trainer, "sigmoid", Paths(PATH_PULL * trainer.preference.path_worth))
     return [*trainer.solve([Problem(priced, trainer.centred(unlocked), leader.problem.region)]), unlocked]
 
 
