@@ -20,6 +20,7 @@ BASELINES = {
     "λ = 0": baselines.without_recourse,
     "Authors": baselines.authors_method,
 }
+RIVALS = [name for name in BASELINES if name != "λ = 0"]  # which is upstep itself
 PEOPLE = {  # the response, and the spec's keys
     "the default population": ("feasible", {}),
     "the paper's population, feasible": ("feasible", PAPERS_PEOPLE),
@@ -60,7 +61,7 @@ def objectives(people, others=()):
             for label, train in BASELINES.items()
         }
         evaluations = held_out(ours, name, keys, response=response)
-        own, best = np.array([e.objective for e in evaluations]), max(theirs, key=lambda b: theirs[b].mean())
+        own, best = np.array([e.objective for e in evaluations]), max(RIVALS, key=lambda b: theirs[b].mean())
         target = TARGETS[people].get(name, theirs[best].mean() - 0.002)
         every.append([name, *(with_error(values) for values in theirs.values())])
         against_best.append(

@@ -22,8 +22,8 @@ Stage = Callable[[Trainer, list[Candidate]], list[Candidate]]
 # regression's ridge, times the noise of a label, times this.
 SIGMOID_RIDGE = 1 / 24
 LOCK_OUT_STRENGTH = 300.0  # enough to open every path that can be
-# Of what selection pays for a path. At the full worth the rule costs more. With both lower, the leader and the
-# rule with paths often tie, and HELOC's lock-out jumped by 20 points from one sample to the next.
+# The share of a path's worth in selection that training pulls with. Where the two were equal and lower, the
+# leader often tied with the rule with paths, and HELOC's lock-out jumped by 20 points between samples.
 PATH_PULL = 2 / 3
 FEW_LOCKED = 0.005  # with no more of the population locked out, there is nothing to gain by trying
 STRETCH, STRETCHED_FEATURES = 1.4, 4  # further rounds with finer factors gained nothing
