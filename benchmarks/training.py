@@ -68,6 +68,7 @@ def line(task, case, response, peer, work, most):
 
 def measure():
     rows = []
+    fit_time(*arrays("credit_rules"), "feasible")  # so that no compiling is timed
     for name in ("credit", "spambase"):
         case = arrays(name)
         rows.append(line(name, case, "ideal", "authors", partial(bare_authors_method, *case), 0.5))

@@ -1,6 +1,7 @@
 """One self-contained HTML page on what a rule does to whom."""
 
 from functools import partial
+from operator import attrgetter
 from os import PathLike
 from typing import Any
 
@@ -22,6 +23,7 @@ from upstep.files.write import write_text
 from upstep.models.points import points_grid
 from upstep.models.scorecard import Scorecard
 from upstep.people.labels import ClassWeight
+from upstep.people.population import summarise
 from upstep.policy.policy import Policy
 from upstep.response.actions import ActionSet
 from upstep.training.frontier import Frontier
@@ -57,7 +59,9 @@ def report(
     with threads.limit(n_jobs):
         population = load_judged(policy, X, y, sample_weight, client)
         audit = audit_population(policy, population, class_weight)
-        cutoffs = judge_cutoffs(policy.game, population, class_weight, loss_ratio, policy.points_scale())
+        drawn = population.sample.derive(attrgetter("people"))
+        sampled = population if population.complete else summarise(drawn, population.spec)
+        cutoffs = judge_cutoffs(policy.game, sampled, class_weight, loss_ratio, policy.points_scale())
         baseline = against_baseline(policy, population)
     drawings = {
         "outcomes": partial(plots.plot_outcomes, audit),
