@@ -71,18 +71,17 @@ def find_margins(
 ) -> Margins:
     """Return margins from exact responses, or from those within a share `gap` of the best."""
     scores = card.score(values) if scores is None else scores
-    margins, gamed = {STAYING: scores}, _rewards_gaming(response, card)
-
-    def find(margin: Margin) -> np.ndarray:
-        margin = deal.same(margin if gamed else improving(margin.budget))
-        if margin not in margins:
-            best = scores + response.reach(card, values, margin.using, deal.budget(margin), gap)
-            margins[margin] = (
-                np.maximum(best, find(improving(margin.budget))) if margin.using == "all" else best
+    gamed = _rewards_gaming(response, card)
+    same = {own: deal.same(own if gamed else improving(own.budget)) for own in (STAYING, *wanted)}
+    found = {STAYING: scores}
+    for budget in sorted({own.budget for own in same.values()} - {0}):
+        spent = deal.budget(improving(budget))
+        honest = found[improving(budget)] = scores + response.reach(card, values, "improvable", spent, gap)
+        if gaming(budget) in same.values():
+            found[gaming(budget)] = np.maximum(
+                honest, scores + response.reach(card, values, "all", spent, gap)
             )
-        return margins[margin]
-
-    return {margin: find(margin) for margin in (STAYING, *wanted)}
+    return {margin: found[own] for margin, own in same.items()}
 
 
 def _rewards_gaming(response: Response, card: Scorecard) -> bool:
