@@ -30,9 +30,8 @@ from upstep.spec import Spec
 from upstep.training.baselines import RECUT, REGRESSIONS, logistic, with_best_cut
 from upstep.training.criterion import Criterion
 from upstep.training.goal import Goal, limits
-from upstep.training.margins import NO_DEAL
 from upstep.training.settings import Settings
-from upstep.training.trainer import DEALT_ROWS
+from upstep.training.trainer import deal_in_order
 
 FOLDS = 5
 FEWEST_OF_A_CLASS = 25  # in the rows that each fold's baseline is fitted on
@@ -113,11 +112,7 @@ def _regressions(spec: Spec, settings: Settings, people: People) -> dict[str, Ga
     """Keep the rule's spec as it is, so that the regressions score every row that the rule does."""
     design = Design(Slots(spec), measure(spec, people), people)
     criterion, games = Criterion(settings, design, make_response(settings.response, design.slots)), {}
-    deal = (
-        criterion.deal(people.favorable.argsort(kind="stable").argsort())
-        if len(people) >= DEALT_ROWS
-        else NO_DEAL
-    )
+    deal = deal_in_order(criterion, people.favorable)
     for name, manipulable in REGRESSIONS.items():
         fitted, _ = with_best_cut(criterion, logistic(design, settings, people, manipulable), people, deal)
         games[name + RECUT] = criterion.game(fitted[:-1], fitted[-1])

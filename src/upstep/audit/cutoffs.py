@@ -180,7 +180,7 @@ def judge_cutoffs(
         figures = rate, bad / np.where(rate > 0, rate, np.nan), good - ratio * bad
         columns |= dict(zip(names, figures, strict=True))
     classes = "population as given" if class_weight is None else f"classes {weighting(class_weight)}"
-    people = f"{game.response_name} people: {game.responders.describe(game.budget)}"
+    people = game.responders.title(game.response_name, game.budget)
     return Cutoffs(
         pl.DataFrame(columns), ratio, loss_ratio is not None, int(census.rows.sum()), classes, people
     )

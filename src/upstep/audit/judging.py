@@ -7,7 +7,7 @@ import numpy as np
 from upstep.display import number, percent
 from upstep.people.encode import People
 from upstep.people.holdout import applicants
-from upstep.people.labels import class_factors
+from upstep.people.labels import weigh_classes
 from upstep.people.population import join
 from upstep.people.ranking import auc_and_ks
 from upstep.policy.evaluation import Evaluation, conclude, setting_of, tally, weighting
@@ -53,8 +53,7 @@ def judge_rule(spec: Spec, settings: Settings, folds: list[tuple[Game, People]])
 
 
 def class_weighted(spec: Spec, settings: Settings, people: People) -> np.ndarray:
-    factors = class_factors(settings.class_weight, spec, np.bincount(people.favorable, people.weights))
-    return people.weights * factors[people.favorable.astype(int)]
+    return weigh_classes(settings.class_weight, spec, people.favorable, people.weights)
 
 
 def standard_error(values: np.ndarray, weights: np.ndarray, people: People) -> float:

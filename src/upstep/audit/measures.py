@@ -11,7 +11,7 @@ from upstep.audit.breakdown import FEWEST_ROWS
 from upstep.audit.composites import composites
 from upstep.audit.improvement import LabelModel
 from upstep.people.encode import People
-from upstep.people.labels import ClassWeight, class_factors
+from upstep.people.labels import ClassWeight, weigh_classes
 from upstep.people.population import Sample
 from upstep.people.ranking import auc_and_ks
 from upstep.people.referrals import Referrals
@@ -63,8 +63,7 @@ class _Scores(NamedTuple):
 
 def measure_sample(policy: Policy, spec: Spec, class_weight: ClassWeight, sample: Sample) -> Measures:
     game, given = policy.game, sample.people
-    factors = class_factors(class_weight, spec, np.bincount(given.favorable, given.weights, 2))
-    people = replace(given, weights=given.weights * factors[given.favorable.astype(int)])
+    people = replace(given, weights=weigh_classes(class_weight, spec, given.favorable, given.weights))
     values, weights, scores = people.values, people.weights, game.model.score(people.values)
     budget, denied = game.budget_of(people), scores < 0
     # One search at the largest budget answers for all smaller ones.

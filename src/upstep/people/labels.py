@@ -111,3 +111,12 @@ def class_factors(class_weight: ClassWeight, spec: Spec, totals: np.ndarray) -> 
     elif class_weight is not None:
         raise DataError(f'class_weight must be "balanced", None or a dict, not {class_weight!r}.')
     return factors / (factors @ totals)
+
+
+def weigh_classes(
+    class_weight: ClassWeight, spec: Spec, favorable: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return these rows' weights times the factors of their classes."""
+    return (
+        weights * class_factors(class_weight, spec, np.bincount(favorable, weights, 2))[favorable.astype(int)]
+    )

@@ -94,8 +94,7 @@ class Evaluation(Result):
     @property
     def people(self) -> str:
         """Who was assumed to respond."""
-        responders = Responders(self.responsive_share, self.budget_spread)
-        return f"{self.response} people: {responders.describe(self.budget)}"
+        return Responders(self.responsive_share, self.budget_spread).title(self.response, self.budget)
 
     def figures(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("sums", "groups")}

@@ -46,7 +46,7 @@ from upstep.policy.file import ModelFile, read_model
 from upstep.policy.flipsets import Flipsets
 from upstep.policy.game import Game
 from upstep.policy.provenance import Provenance, hash_table, record
-from upstep.policy.recutting import new_reference, score_that_approves
+from upstep.policy.recutting import asked_cutoff, new_reference, score_that_approves
 from upstep.response.actions import Using
 from upstep.response.interface import ResponseName, check_response, check_using
 from upstep.spec import Spec, resolve
@@ -208,16 +208,8 @@ class Policy(Result):
         `X` becomes the reference for reasons and monitoring, which depend on who stands near the cutoff.
         `scale` holds the arguments of `points_table`.
         """
-        asked = [own for own in (score, points, approval_rate_as_is) if own is not None]
-        if len(asked) != 1 or not abs(asked[0]) < 1e100:
-            raise UpstepError(
-                "give the cutoff as one finite number: a score, points or an approval rate as is."
-            )
-        if approval_rate_as_is is not None and not 0 < approval_rate_as_is < 1:
-            raise UpstepError(
-                f"the approval rate must be a share between 0 and 1, not {approval_rate_as_is}."
-            )
-        cutoff = float(asked[0] if points is None else self.points_scale(*scale).score_of(points))
+        asked = asked_cutoff(score, points, approval_rate_as_is)
+        cutoff = float(asked if points is None else self.points_scale(*scale).score_of(points))
         if X is None and approval_rate_as_is is None and self.reference is None:
             return self._cut_at(cutoff)
         if X is None:

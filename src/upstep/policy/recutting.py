@@ -1,17 +1,27 @@
-"""What moving a cutoff asks of a table: the score for an approval rate, and a new reference."""
+"""What moving a cutoff takes: the number asked for, the score for an approval rate, and a new reference."""
 
 import warnings
 from functools import partial
 
 import numpy as np
 
-from upstep.errors import UpstepWarning
+from upstep.errors import UpstepError, UpstepWarning
 from upstep.models.interface import SAME_SCORE, Model
 from upstep.models.reference import Reference, describe_sample
 from upstep.people.population import Population, Sample
 from upstep.spec.decimals import roundest
 
 NOTABLE_MISS = 0.005  # of an approval rate
+
+
+def asked_cutoff(score: float | None, points: float | None, approval_rate_as_is: float | None) -> float:
+    """Return the one of these that was given."""
+    asked = [own for own in (score, points, approval_rate_as_is) if own is not None]
+    if len(asked) != 1 or not abs(asked[0]) < 1e100:
+        raise UpstepError("give the cutoff as one finite number: a score, points or an approval rate as is.")
+    if approval_rate_as_is is not None and not 0 < approval_rate_as_is < 1:
+        raise UpstepError(f"the approval rate must be a share between 0 and 1, not {approval_rate_as_is}.")
+    return asked[0]
 
 
 def new_reference(model: Model, population: Population) -> Reference:

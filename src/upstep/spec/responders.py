@@ -24,6 +24,10 @@ class Responders(NamedTuple):
             shares[own] = shares.get(own, 0) + self.share / len(budgets)
         return tuple((float(share), float(own)) for own, share in shares.items() if share)
 
+    def title(self, response: str, budget: float) -> str:
+        """Say, above some figures, which people they assume."""
+        return f"{response} people: {self.describe(budget)}"
+
     def describe(self, budget: float) -> str:
         who = "all" if self.share == 1 else f"{100 * self.share:.3g}%"
         if self.spread == 1:

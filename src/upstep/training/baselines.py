@@ -13,7 +13,7 @@ from upstep import threads
 from upstep.models.design import Design
 from upstep.models.scorecard import Slots
 from upstep.people.encode import People
-from upstep.people.labels import ClassWeight, class_factors
+from upstep.people.labels import ClassWeight, weigh_classes
 from upstep.people.partitions import open_labelled
 from upstep.people.population import Population, Sample, load_population
 from upstep.policy.policy import Policy
@@ -173,14 +173,11 @@ def regression(matrix: np.ndarray, labels: np.ndarray, weights: np.ndarray | Non
 
 
 def logistic(design: Design, settings: Settings, people: People, manipulable: bool = True) -> np.ndarray:
-    totals = np.bincount(people.favorable, people.weights, 2)
-    factors = class_factors(settings.class_weight, design.slots.spec, totals)
+    weights = weigh_classes(settings.class_weight, design.slots.spec, people.favorable, people.weights)
     matrix = design.matrix(people.values).T.astype(float)
     if not manipulable:
         matrix[:, design.of_role("manipulable")] = 0
-    return regression(
-        matrix, people.favorable, people.weights * factors[people.favorable.astype(int)] * len(people)
-    )
+    return regression(matrix, people.favorable, weights * len(people))
 
 
 def authors(design: Design, settings: Settings, people: People, seed: int = 0) -> np.ndarray:

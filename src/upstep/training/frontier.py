@@ -206,8 +206,8 @@ def _trace(spec: Spec, settings: Settings, weights: list[float], folds: int, sam
         tuple(summary[: len(weights)]),
         tuple(summary[len(weights) :]),
         tuple(np.mean(curves, axis=0).tolist()),
-        f"{len(people):,} rows in {folds} held-out folds; {settings.response} people: "
-        + spec.responders(settings.response).describe(spec.budget),
+        f"{len(people):,} rows in {folds} held-out folds; "
+        + spec.responders(settings.response).title(settings.response, spec.budget),
         weighting(settings.class_weight),
     )
 

@@ -20,7 +20,7 @@ from upstep.spec import Spec
 from upstep.threads import parallel_map
 from upstep.training.criterion import Criterion, Figures
 from upstep.training.loss import Loss
-from upstep.training.margins import NO_DEAL, NOBODY_MOVES, Margins
+from upstep.training.margins import NO_DEAL, NOBODY_MOVES, Deal, Margins
 from upstep.training.optimiser import Region, minimise
 from upstep.training.regularisation import (
     Anchor,
@@ -90,9 +90,7 @@ class Trainer:
         self.noise, self.anchor = label_noise(self.batch, log_odds), Anchor.to(theta, self.batch)
         evidence = self.observations / design.size / self.noise
         self._labels = smoothed_labels(log_odds, self.people.favorable, self.class_factors, evidence)
-        if len(self.people) >= DEALT_ROWS:
-            ranks = self._labels.argsort(kind="stable").argsort()  # dealt in this order, the hands are alike
-            self.batch = replace(self.batch, deal=self.criterion.deal(ranks))
+        self.batch = replace(self.batch, deal=deal_in_order(self.criterion, self._labels))
         classes = np.array([1 - self._labels, self._labels]) * self.people.weights
         self._smoothed = self.batch.with_classes(self.class_factors[:, None] * classes)
 
@@ -194,6 +192,11 @@ class Trainer:
         scan = Scan(self.people, theta, margins, cuts)
         smoothed = criterion.count(scan.with_labels(self._labels), self.class_factors)
         return Candidate(problem, margins, criterion.count(scan, self.class_factors), smoothed)
+
+
+def deal_in_order(criterion: Criterion, labels: np.ndarray) -> Deal:
+    """Deal budgets to a large sample in the order of its labels, so that the hands are alike."""
+    return criterion.deal(labels.argsort(kind="stable").argsort()) if len(labels) >= DEALT_ROWS else NO_DEAL
 
 
 def _in_standard_order(people: People, design: Design) -> tuple[People, np.ndarray]:
